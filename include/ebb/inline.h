@@ -1,0 +1,171 @@
+// The fast paths, and the layouts that they and generated code depend on. Any change here changes
+// EBB_ABI, so that a program built with another header is refused.
+#ifndef EBB_INLINE_H
+#define EBB_INLINE_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+#define EBB_ABI 1
+
+// The header, the word before each object:
+//
+//   63      51 50     48 47            4    3        2         1         0
+//   | length  | private | type address | SPECIAL | private | CHANGING | private |
+#define EBB_HEADER_TYPE UINT64_C(0x0000fffffffffff0)
+#define EBB_HEADER_CHANGING UINT64_C(2)  // ebb_will_change has been called since the last pause.
+#define EBB_HEADER_SPECIAL UINT64_C(8)   // The type's two masks do not tell the whole story.
+enum {
+  EBB_LENGTH_SHIFT = 51,
+  EBB_LENGTH_LARGE = 0x1fff,  // The length is in the word before the header.
+  EBB_SMALL_MAX = 6144,       // Bytes, with the header.
+  EBB_PAGE_SHIFT = 16,
+  EBB_PAGE_YOUNG = 1,
+};
+
+struct ebb_thread {
+  uintptr_t cursor;  // Where the next header goes.
+  uintptr_t limit;   // Zero while the thread is asked to stop.
+  void **roots;      // The newest root frame.
+  uintptr_t base;
+  size_t page_count;
+  const uint8_t *page_states;
+  uintptr_t address_mask;  // Removes a NaN box.
+  uint8_t watched;         // Page states that a store into an old object must report.
+  uint8_t reports_all;     // Every store into an old object must be reported.
+};
+
+// A root frame is the address of the one before it, then words whose low bits say what they are.
+enum {
+  EBB_FRAME_SLOT = 0,       // The address of a slot; more words follow.
+  EBB_FRAME_LAST_SLOT = 1,  // The same, and the frame ends.
+  EBB_FRAME_VALUE = 2,      // A type; the next word is the address of an unboxed value.
+  EBB_FRAME_ARRAY = 3,      // A count times four; that many slots follow.
+};
+
+ebb_heap *ebb_heap_create_checked(const ebb_options *options, int abi);
+void *ebb_new_slow(ebb_thread *t, const ebb_type *type, size_t length);
+void ebb_store_slow(ebb_thread *t, void *slot, void *value);
+void ebb_will_change_slow(ebb_thread *t, void *object);
+void ebb_safepoint_slow(ebb_thread *t);
+
+typedef uintptr_t __attribute__((may_alias)) ebb_word_;
+
+// relaxed: a request that is missed now is seen at the next poll.
+#define EBB_LIMIT_(t) __atomic_load_n(&(t)->limit, __ATOMIC_RELAXED)
+// relaxed: the type and length never change, and the slow paths read the flags again.
+#define EBB_HEADER_(object) __atomic_load_n((const ebb_word_ *)(object)-1, __ATOMIC_RELAXED)
+#define EBB_PAGE_(t, address) (((uintptr_t)(address) - (t)->base) >> EBB_PAGE_SHIFT)
+// relaxed: outside pauses only a page with no object of interest to this thread changes its age.
+#define EBB_STATE_(t, page) __atomic_load_n(&(t)->page_states[page], __ATOMIC_RELAXED)
+#define EBB_IS_SPECIAL_(type) \
+  ((type)->trace || (type)->owner || (((type)->slot_mask | (type)->element_mask) & EBB_MASK_FAR_))
+#define EBB_IS_INLINE_(type)                                                                \
+  (((type)->flags & ~(uint32_t)(EBB_TYPE_VALUE_ | EBB_TYPE_ARRAY_)) == EBB_TYPE_CHECKED_ && \
+   !(type)->finalizer && !(type)->destructor && !(type)->alignment &&                       \
+   !((type)->trace && ((type)->slot_mask | (type)->element_mask)))
+
+EBB_INLINE ebb_heap *ebb_heap_create(const ebb_options *options) {
+  return ebb_heap_create_checked(options, EBB_ABI);
+}
+
+EBB_INLINE void ebb_safepoint(ebb_thread *t) {
+  if (__builtin_expect(EBB_LIMIT_(t) == 0, 0)) ebb_safepoint_slow(t);
+}
+
+EBB_INLINE void *ebb_new_flex(ebb_thread *t, const ebb_type *type, size_t length) {
+  int is_small = length < EBB_SMALL_MAX && (type->size | type->element_size) < EBB_SMALL_MAX;
+  size_t bytes = (type->size + length * type->element_size + 7) & ~(size_t)7;
+  if (bytes == 0) bytes = 8;
+  uintptr_t header = t->cursor, end = header + 8 + bytes;
+  if (__builtin_expect(!is_small || bytes >= EBB_SMALL_MAX || !EBB_IS_INLINE_(type) ||
+                           (length && !type->element_size) || end > EBB_LIMIT_(t),
+                       0))
+    return ebb_new_slow(t, type, length);
+  t->cursor = end;
+  *(uintptr_t *)header = (uintptr_t)type + (EBB_IS_SPECIAL_(type) ? EBB_HEADER_SPECIAL : 0) +
+                         ((uintptr_t)length << EBB_LENGTH_SHIFT);
+  void *object = (void *)(header + 8);
+  if (!object) __builtin_unreachable();  // Spares the caller's check.
+  return __builtin_memset(object, 0, bytes);
+}
+
+EBB_INLINE void *ebb_new_array(ebb_thread *t, const ebb_type *type, size_t length) {
+  return ebb_new_flex(t, type, length);
+}
+
+EBB_INLINE void *ebb_new(ebb_thread *t, const ebb_type *type) { return ebb_new_flex(t, type, 0); }
+
+EBB_INLINE size_t ebb_length(const void *object) {
+  size_t length = EBB_HEADER_(object) >> EBB_LENGTH_SHIFT;
+  return length == EBB_LENGTH_LARGE ? ((const ebb_word_ *)object)[-2] : length;
+}
+
+EBB_INLINE const ebb_type *ebb_type_of(const void *object) {
+  return (const ebb_type *)(EBB_HEADER_(object) & EBB_HEADER_TYPE);
+}
+
+EBB_INLINE void ebb_store(ebb_thread *t, void *slot, void *value) {
+  size_t page = EBB_PAGE_(t, slot);
+  if (page < t->page_count && __builtin_expect(EBB_STATE_(t, page) != EBB_PAGE_YOUNG, 0)) {
+    page = EBB_PAGE_(t, (uintptr_t)value & t->address_mask);
+    if (t->reports_all || (page < t->page_count && (EBB_STATE_(t, page) & t->watched))) {
+      ebb_store_slow(t, slot, value);
+      return;
+    }
+  }
+  // release: pairs with ebb_load_acquire and the marker's loads, publishing the object's fields.
+  __atomic_store_n((ebb_word_ *)slot, (uintptr_t)value, __ATOMIC_RELEASE);
+}
+
+EBB_INLINE void *ebb_load_acquire(const void *slot) {
+  return (void *)__atomic_load_n((const ebb_word_ *)slot, __ATOMIC_ACQUIRE);
+}
+
+EBB_INLINE void ebb_will_change(ebb_thread *t, void *object) {
+  size_t page = EBB_PAGE_(t, object);
+  if (page >= t->page_count || EBB_STATE_(t, page) == EBB_PAGE_YOUNG) return;
+  // acquire: pairs with the release that set the flag, after which nobody traces the object.
+  if (!(__atomic_load_n((ebb_word_ *)object - 1, __ATOMIC_ACQUIRE) & EBB_HEADER_CHANGING))
+    ebb_will_change_slow(t, object);
+}
+
+EBB_INLINE ebb_roots_mark ebb_roots_save(ebb_thread *t) {
+  ebb_roots_mark mark = {t->roots};
+  return mark;
+}
+
+EBB_INLINE void ebb_roots_restore(ebb_thread *t, ebb_roots_mark mark) {
+  t->roots = (void **)mark.frame;
+}
+
+EBB_INLINE void ebb_roots_push_value(ebb_thread *t, void **frame, const ebb_type *type,
+                                     void *value) {
+  frame[0] = t->roots;
+  frame[1] = (void *)((uintptr_t)type + EBB_FRAME_VALUE);
+  frame[2] = value;
+  t->roots = frame;
+}
+
+EBB_INLINE void ebb_keep_alive(const void *object) {
+  __asm__ __volatile__("" : : "g"(object) : "memory");
+}
+
+EBB_INLINE void ebb_keep_alive_value(const ebb_type *type, const void *value) {
+  const uint32_t *fields = type->more_fields ? type->more_fields : type->fields;
+#pragma GCC unroll 32
+  for (uint32_t i = 0; i < type->field_count; i++) {
+    const void *object;
+    __builtin_memcpy(&object, (const char *)value + fields[i], sizeof object);
+    ebb_keep_alive(object);
+  }
+}
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif
