@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS include/ebb.h version REGEX "^#define EBB_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
+project(ebb VERSION ${version} DESCRIPTION "A garbage collector for language runtimes" LANGUAGES C)
+
+option(EBB_TESTS "Build the tests, which need cmocka" ${PROJECT_IS_TOP_LEVEL})
+option(EBB_HOST_TESTS "Include tests that need C++ or mix ebb with this machine's programs" ON)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 17)
+find_package(Threads REQUIRED)
+include(GNUInstallDirs)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  add_compile_options(-Werror -Wall -Wextra -Wshadow -Wundef -Wpointer-arith -Wwrite-strings
+    -Wformat-security "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
+endif()
+
+include(cmake/library.cmake)
+include(cmake/install.cmake)
+
+if(EBB_TESTS)
+  enable_testing()
+  include(cmake/testing.cmake)
+  add_subdirectory(tests)
+endif()
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(examples)
+  file(GLOB compat_lists CONFIGURE_DEPENDS compat/*/CMakeLists.txt)
+  foreach(list IN LISTS compat_lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endif()

@@ -1,0 +1,74 @@
+# A thin layer over CMake. Each target installs the Debian packages that it lacks, and says so.
+#
+#   make                 the libraries and examples, in build/
+#   make run             a Scheme program, and what the collector did for it
+#   make test            the tests; TESTS=regex picks some
+#   make test-FLAVOR     the same in build-FLAVOR/, for asan, tsan, clang, musl or aarch64
+#   make install         under PREFIX
+#   make amalgamation    ebb.c and its headers, in build/amalgamation/
+#   make bench           the benchmarks, beside every peer that is installed
+#   make lint            the formatter's and linters' checks
+
+PREFIX ?= /usr/local
+TESTS ?= .
+FLAVORS := $(basename $(notdir $(wildcard cmake/flavors/*.cmake)))
+export CMAKE_GENERATOR ?= Ninja
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
+
+BUILD_PACKAGES := gcc libc6-dev cmake ninja-build
+TEST_PACKAGES := $(BUILD_PACKAGES) g++ clang git libcmocka-dev pkg-config python3
+LINT_PACKAGES := $(TEST_PACKAGES) clang-format clang-tidy shellcheck mypy flake8 libgc-dev
+musl_PACKAGES := musl-tools
+aarch64_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+
+CONFIGURE := cmake -S . --log-level=WARNING
+CTEST := ctest --output-on-failure --no-tests=error -j $(CMAKE_BUILD_PARALLEL_LEVEL) -R '$(TESTS)'
+
+.PHONY: all run test $(FLAVORS:%=test-%) install amalgamation bench lint clean
+.NOTPARALLEL:
+
+all:
+	@scripts/need $(BUILD_PACKAGES)
+	$(CONFIGURE) -B build -DEBB_TESTS=OFF
+	cmake --build build
+
+run: all
+	EBB_OPTIONS=log=stderr build/examples/scheme/ebb-scheme examples/scheme/programs/demo.scm
+
+test:
+	@scripts/need $(TEST_PACKAGES)
+	$(CONFIGURE) -B build -DEBB_TESTS=ON
+	cmake --build build
+	$(CTEST) --test-dir build
+
+$(FLAVORS:%=test-%): test-%:
+	@scripts/need $(TEST_PACKAGES) $($*_PACKAGES)
+	$(CONFIGURE) -B build-$* -C cmake/flavors/$*.cmake $(CMOCKA)
+	cmake --build build-$*
+	$(CTEST) --test-dir build-$*
+
+# Debian has no cmocka for musl, so the two foreign targets compile its source package.
+test-musl test-aarch64: CMOCKA := -DEBB_CMOCKA_SOURCE=build-cmocka/source
+test-musl test-aarch64: build-cmocka/source
+build-cmocka/source:
+	@scripts/need dpkg-dev
+	scripts/debian-source cmocka build-cmocka
+
+install: all
+	cmake --install build --prefix '$(PREFIX)'
+
+amalgamation:
+	@scripts/need python3
+	python3 scripts/amalgamate.py build/amalgamation
+
+bench:
+	@scripts/need $(BUILD_PACKAGES) python3
+	python3 bench/run.py
+
+lint:
+	@scripts/need $(LINT_PACKAGES)
+	$(CONFIGURE) -B build -DEBB_TESTS=ON
+	scripts/lint
+
+clean:
+	rm -rf build build-*/

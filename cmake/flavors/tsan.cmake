@@ -1,0 +1,2 @@
+set(CMAKE_C_FLAGS -fsanitize=thread CACHE STRING "")
+set(EBB_HOST_TESTS OFF CACHE BOOL "")

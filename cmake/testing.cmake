@@ -1,0 +1,61 @@
+# What every test is made with.
+
+set(EBB_TEST_TIMEOUT 120 CACHE STRING "Seconds after which a test counts as hung")
+set(EBB_CMOCKA_SOURCE "" CACHE PATH "cmocka's source, for a target that has no cmocka installed")
+
+if(EBB_HOST_TESTS)
+  enable_language(CXX)
+endif()
+
+if(EBB_CMOCKA_SOURCE)
+  add_library(ebb_cmocka STATIC ${EBB_CMOCKA_SOURCE}/src/cmocka.c)
+  target_include_directories(ebb_cmocka SYSTEM PUBLIC ${EBB_CMOCKA_SOURCE}/include)
+  target_compile_definitions(ebb_cmocka PRIVATE
+    HAVE_GCC_THREAD_LOCAL_STORAGE HAVE_INTTYPES_H HAVE_SIGLONGJMP HAVE_SIGNAL_H HAVE_STRINGS_H
+    HAVE_STRSIGNAL)
+  target_compile_options(ebb_cmocka PRIVATE -w)
+else()
+  find_library(EBB_CMOCKA_LIBRARY cmocka)
+  if(NOT EBB_CMOCKA_LIBRARY)
+    message(FATAL_ERROR "The tests need cmocka: install libcmocka-dev, or pass -DEBB_TESTS=OFF.")
+  endif()
+  add_library(ebb_cmocka INTERFACE)
+  target_link_libraries(ebb_cmocka INTERFACE ${EBB_CMOCKA_LIBRARY})
+endif()
+
+# The library again, file by file and with assertions, so that a test can call its internals.
+file(GLOB parts CONFIGURE_DEPENDS ${ebb_SOURCE_DIR}/src/*/*.c)
+add_library(ebb_parts STATIC ${parts})
+ebb_compile_as_library(ebb_parts)
+target_include_directories(ebb_parts INTERFACE ${ebb_SOURCE_DIR}/include ${ebb_SOURCE_DIR}/src)
+target_compile_options(ebb_parts PUBLIC -UNDEBUG)
+target_link_libraries(ebb_parts PUBLIC -pthread)
+
+file(GLOB support CONFIGURE_DEPENDS ${ebb_SOURCE_DIR}/tests/support/*.c)
+if(support)
+  add_library(ebb_test_support STATIC ${support})
+  set(scope PUBLIC)
+else()
+  add_library(ebb_test_support INTERFACE)
+  set(scope INTERFACE)
+endif()
+target_include_directories(ebb_test_support ${scope} ${ebb_SOURCE_DIR}/tests)
+target_link_libraries(ebb_test_support ${scope} ebb_parts ebb_cmocka m)
+
+# ebb_add_test(NAME COMMAND...): a test that cannot hang the run.
+function(ebb_add_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${EBB_TEST_TIMEOUT})
+endfunction()
+
+# Makes tests/FOLDER/NAME_test.c into the target FOLDER_NAME_test and the test FOLDER/NAME.
+function(ebb_add_cmocka_tests)
+  foreach(source IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH source)
+    string(REGEX REPLACE ".*/([^/]+/[^/]+)_test\\.c+$" "\\1" name ${source})
+    string(REPLACE "/" "_" target ${name}_test)
+    add_executable(${target} ${source})
+    target_link_libraries(${target} PRIVATE ebb_test_support)
+    ebb_add_test(${name} ${target})
+  endforeach()
+endfunction()

@@ -1,0 +1,16 @@
+# Each NAME.c is a whole program that checks its own result; a folder brings its own CMakeLists.txt.
+file(GLOB programs CONFIGURE_DEPENDS *.c)
+foreach(source IN LISTS programs)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ebb::ebb)
+  if(EBB_TESTS)
+    ebb_add_test(examples/${name} ${name})
+  endif()
+endforeach()
+
+file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list IN LISTS lists)
+  cmake_path(GET list PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,11 @@
+# Each FOLDER/NAME_test.c is one cmocka program, unless its folder has a CMakeLists.txt of its own.
+file(GLOB entries CONFIGURE_DEPENDS *)
+foreach(folder IN LISTS entries)
+  file(GLOB own_list CONFIGURE_DEPENDS ${folder}/CMakeLists.txt)
+  if(own_list)
+    add_subdirectory(${folder})
+  else()
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.c)
+    ebb_add_cmocka_tests(${sources})
+  endif()
+endforeach()
