@@ -1,0 +1,164 @@
+// The list of tests, the modes, and the heap that each test is given.
+#include "support/harness.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "support/graph.h"
+
+enum { MAX_CASES = 1024, MAX_TEXT = 256, WATCHDOG_SECONDS = 240 };
+
+static const test_mode plain_mode = {"", "", .moves = true};
+static const test_mode modes[] = {
+    {"stopped", "pause=none", .moves = true},
+    {"concurrent", "pause=1ms gc_threads=2", .moves = true},
+    {"incremental", "pause=1ms gc_threads=0", .moves = true, .ages_graphs = true},
+    {"held", "", .moves = true, .ages_graphs = true, .holds = true},
+    {"compacting", "", .moves = true, .ages_graphs = true, .compacts = true},
+    {"unmoving", "moving=off", .moves = false},
+};
+
+typedef struct test_case {
+  char name[MAX_TEXT];
+  test_body *body;
+  const char *options;
+  const test_mode *mode;
+  ebb_thread *thread;
+  ebb_roots_mark no_roots;
+} test_case;
+
+static test_case cases[MAX_CASES];
+static size_t case_count;
+static const test_mode *running_mode = &plain_mode;
+static _Atomic int64_t soft_clock_ms;
+
+static void add_case(const char *name, test_body *body, const char *options,
+                     const test_mode *mode) {
+  require(case_count < MAX_CASES);
+  test_case *added = &cases[case_count++];
+  *added = (test_case){.body = body, .options = options, .mode = mode};
+  (void)snprintf(added->name, MAX_TEXT, "%s%s%s", name, *mode->name ? "/" : "", mode->name);
+}
+
+void register_test(const char *name, test_body *body, const char *options, bool in_every_mode) {
+  if (!in_every_mode) {
+    add_case(name, body, options, &plain_mode);
+    return;
+  }
+  for (size_t i = 0; i < COUNT_OF(modes); i++) add_case(name, body, options, &modes[i]);
+}
+
+static int set_up(void **state) {
+  test_case *test = *state;
+  alarm(WATCHDOG_SECONDS);
+  running_mode = test->mode;
+  if (!test->options) return 0;
+  char options[MAX_TEXT];
+  (void)snprintf(options, sizeof options, "%s %s", test->mode->options, test->options);
+  test->thread = open_heap(options);
+  test->no_roots = ebb_roots_save(test->thread);
+  return 0;
+}
+
+static void run_case(void **state) {
+  test_case *test = *state;
+  test->body(test->thread);
+}
+
+static int tear_down(void **state) {
+  test_case *test = *state;
+  if (!test->thread) return 0;
+  ebb_roots_restore(test->thread, test->no_roots);  // A failed assertion jumps over root frames.
+  ebb_status verdict = ebb_verify(test->thread);
+  if (verdict != EBB_OK) print_error("%s\n", ebb_error_message());
+  close_heap(test->thread);
+  return verdict != EBB_OK;
+}
+
+int run_all_tests(int argc, char **argv) {
+  static struct CMUnitTest tests[MAX_CASES];
+  for (size_t i = 0; i < case_count; i++)
+    tests[i] = (struct CMUnitTest){cases[i].name, run_case, set_up, tear_down, &cases[i]};
+  (void)setvbuf(stdout, NULL, _IOLBF, BUFSIZ);  // A crash then shows which test it was in.
+  if (argc > 1) cmocka_set_test_filter(argv[1]);
+  return _cmocka_run_group_tests(argv[0], tests, case_count, NULL, NULL) != 0;
+}
+
+const test_mode *current_mode(void) { return running_mode; }
+
+void collect_fully(ebb_thread *t) {
+  if (!running_mode->holds) {
+    ebb_collect(t, running_mode->compacts ? EBB_COMPACT : EBB_FULL);
+    return;
+  }
+  for (ebb_phase phase = EBB_MARK_STARTED; phase <= EBB_EVACUATING; phase++) {
+    ebb_run_to(t, phase);
+    if (phase == EBB_MARK_ENDED) require(ebb_no_black_to_white(t));
+  }
+  ebb_run_to(t, EBB_IDLE);
+}
+
+ebb_stats stats_of(ebb_thread *t) { return ebb_heap_stats(ebb_heap_of(t)); }
+
+static int64_t read_soft_clock(void) { return soft_clock_ms; }
+
+void advance_soft_clock(int64_t milliseconds) { soft_clock_ms += milliseconds; }
+
+ebb_thread *open_heap(const char *options) {
+  ebb_options parsed = {.soft_clock = read_soft_clock};
+  require(ebb_options_parse(&parsed, options) == EBB_OK);
+  ebb_heap *heap = ebb_heap_create(&parsed);
+  require(heap);
+  ebb_thread *t = ebb_attach(heap);
+  require(t);
+  return t;
+}
+
+void close_heap(ebb_thread *t) {
+  ebb_heap *heap = ebb_heap_of(t);
+  ebb_detach(t);
+  ebb_heap_destroy(heap);
+  forget_graph();
+}
+
+#ifndef __has_feature
+#define __has_feature(name) 0  // NOLINT(bugprone-reserved-identifier)
+#endif
+
+bool is_sanitized(void) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || \
+    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+  return true;
+#else
+  return false;
+#endif
+}
+
+void skip_if_sanitized(void) {
+  if (is_sanitized()) skip();
+}
+
+size_t scaled(size_t count) { return is_sanitized() ? count / 10 : count; }
+
+size_t random_below(uint64_t *state, size_t bound) {
+  *state = *state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+  return (size_t)(*state >> 32) % bound;
+}
+
+_Noreturn void abort_test(const char *condition, const char *file, int line) {
+  (void)fprintf(stderr, "%s:%d: required: %s (last error: %s)\n", file, line, condition,
+                ebb_error_message());
+  abort();
+}
+
+const char *message_unless_ok(ebb_status status) {
+  if (status == EBB_OK) return "";
+  return *ebb_error_message() ? ebb_error_message() : "a failure with no message";
+}
+
+const char *part_or_whole(const char *text, const char *part) {
+  return strstr(text, part) ? part : text;
+}
