@@ -1,0 +1,77 @@
+;; Every special form.
+(import (scheme base) (scheme write) (scheme case-lambda))
+(define (show . items) (write items) (newline))
+
+(show (let ((x 1) (y 2)) (let ((x y) (y x)) (list x y))) (let* ((x 1) (x (+ x 1)) (y (* x x))) y)
+      (let () 5) (let* () 6) (+ 1 (let ((a 2)) (let ((b 3)) (* a b))) 4))
+(show (letrec ((even? (lambda (n) (or (= n 0) (odd? (- n 1)))))
+               (odd? (lambda (n) (and (> n 0) (even? (- n 1))))))
+        (list (even? 10) (odd? 10)))
+      (letrec* ((a 1) (b (+ a 1))) (define c (* b 3)) (list a b c)))
+(show (let loop ((i 0) (all '())) (if (= i 3) all (loop (+ i 1) (cons i all))))
+      (let ((f 7)) (let f ((n f)) n))
+      (let f ((n 1)) (if (= n 1) (begin (set! f (lambda (n) 'replaced)) (f 2)) 'kept)))
+
+(show (let-values (((a b) (values 1 2)) ((c . d) (values 3 4 5)) (e (values)) ((f) 6))
+        (list a b c d e f))
+      (let ((a 1) (b 2)) (let-values (((a b) (values b a)) ((c) (values a))) (list a b c)))
+      (let*-values (((a b) (values 1 2)) ((a b) (values b a))) (list a b))
+      (call-with-values (lambda () (values 1 2)) cons) (call-with-values * -)
+      (call-with-values values list))
+(define-values (q r . more) (floor/ -7 2))
+(define (inner-values) (define-values all (values 1 2)) (define-values () (values)) all)
+(show q r more (inner-values))
+
+(show ((lambda args args)) ((lambda (a . rest) (list a rest)) 1 2 3) (apply + 1 2 '(3 4))
+      (apply list '()) (apply apply list 1 '((2 3))) (map apply (list + *) '((1 2) (3 4))))
+(define area (case-lambda ((r) (* 3 r r)) ((w h) (* w h)) (all (length all))))
+(show (area 2) (area 2 3) (area) (area 1 2 3))
+
+(define (make-counter) (let ((n 0)) (lambda () (set! n (+ n 1)) n)))
+(define (make-cell content) (cons (lambda () (lambda () content)) (lambda (x) (set! content x))))
+(let ((a (make-counter)) (b (make-counter)) (cell (make-cell 1)))
+  (a)
+  ((cdr cell) 2)
+  (show (a) (b) (((car cell)))))
+(define (internal x)
+  (define (twice) (* 2 (once)))
+  (begin (define (once) x) (define y 1))
+  (set! x (+ x y))
+  (twice))
+(show (internal 4))
+
+(define (classify x)
+  (case x ((1 2) 'small) ((#\a b) => list) (() 'never) ((2.5) 'real) (else => (lambda (y) y))))
+(show (map classify '(1 #\a b 2.5 9)) (cond (#f 1) ((assv 2 '((2 . b))) => cdr) (else 3))
+      (cond (#f) (7)) (cond (#f 1) (else 2 3)) (and) (or) (and 1 2) (and 1 #f 2) (or #f 3)
+      (when 1 2 3) (unless #f 4) (if '() 'yes 'no))
+
+(show (do ((v (make-vector 3)) (i 0 (+ i 1))) ((= i 3) v) (vector-set! v i (* i i)))
+      (do ((a 1 b) (b 2 a) (n 0 (+ n 1))) ((= n 3) (list a b)))
+      (map (lambda (f) (f))
+           (do ((i 0 (+ i 1)) (all '() (cons (lambda () (set! i (* i 10)) i) all))) ((= i 3) all))))
+
+(let ((x 1) (xs '(2 3)))
+  (show `(a ,x ,@xs b) `(,@xs . ,x) `(,@'() ,@xs) `#(,x ,@xs) `(a . #(,x)) `,x `() `#()
+        `(1 `(2 ,(3 ,x ,@xs))) `(a `(b ,,x ,',x ,@,@xs)) `((,x) ,(+ x 1) . end)))
+
+(define-record-type point (make-point y x) point? (x point-x set-point-x!) (y point-y) (z point-z))
+(define (fresh-type) (define-record-type t (make) is?) (cons (make) is?))
+(let ((p (make-point 1 "two")) (a (fresh-type)) (b (fresh-type)))
+  (display p)
+  (set-point-x! p 3)
+  (show p (point-x p) (point-y p) (point? p) (point? '#(1)) (vector? p) ((cdr a) (car a))
+        ((cdr a) (car b))))
+
+(define width (make-parameter 1 (lambda (x) (* x 10))))
+(show (width) (parameterize ((width 2)) (width)) (width))
+
+;; Keywords and primitives are ordinary names, and redefining one leaves the library whole.
+(show (let ((if list) (car cdr) (else #f) (=> 1)) (if (car '(1 2)) (cond (else 1) (#t => 2)))))
+(define (reverse x) 'mine)
+(define (last-of x) (cddr x))
+(define (cddr x) 'also-mine)
+(show (reverse '(1 2)) (map - '(1 2)) (last-of '(1 2 3)))
+
+#| a #| nested |# comment |#
+(show '(a #;(skipped) b . (c)) '[x y] #true #false '|odd| '(1 .5 ... +))

@@ -1,0 +1,30 @@
+;; Fixnums and flonums, and their text.
+(import (scheme base) (scheme write) (scheme inexact))
+(define (show . items) (write items) (newline))
+
+(show (+) (*) (+ 1 2 3) (- 5) (- 5 1 1) (* 2 3.5) (/ 6 3) (/ 1. 4) (/ 2.) (/ 60 2 3)
+      (- 0.) (/ 1 0.))
+(show (= 1 1.) (< 1 2 3) (< 1 3 2) (>= 2 2 1) (<= 1 1.5) (> 2 1) (= +nan.0 +nan.0) (<= +nan.0 1)
+      (= 9007199254740993 9007199254740992.) (eqv? 1 1.) (eqv? 2.5 2.5) (eqv? 0. -0.))
+(for-each (lambda (n d) (show (quotient n d) (remainder n d) (modulo n d) (floor-quotient n d)))
+          '(13 -13 13 -13 12 -13.) '(4 4 -4 -4 -4 4))
+(show (call-with-values (lambda () (truncate/ -5 2)) list)
+      (call-with-values (lambda () (exact-integer-sqrt 4611686018427387903)) list)
+      (call-with-values (lambda () (exact-integer-sqrt 0)) list))
+(show (abs -7) (abs -2.5) (min 1 2.) (max 3 1 2) (gcd) (gcd 32 -36) (lcm 32 -36) (lcm 0 5)
+      (square 9))
+(show (map round '(2.5 3.5 -2.5 7)) (floor -4.3) (ceiling -4.3) (truncate -4.7) (exact (round 2.6))
+      (inexact 3) (exact->inexact 5) (inexact->exact 4.))
+(show (expt 2 61) (expt -3 3) (expt 2. 3) (expt 4 .5) (expt 0 0) (expt 1 -5) (sqrt 16) (sqrt 2)
+      (sqrt 6.25) (exp 0.) (log 1.) (sin 0) (cos 0.) (atan 1 1) (acos 1.))
+(show 4611686018427387903 -4611686018427387904 (- -4611686018427387903 1) (* 2147483647 2147483647))
+(for-each (lambda (is?) (write (map is? '(0 -3 2. 2.5 +inf.0))))
+          (list integer? rational? real? exact? exact-integer? zero? positive? negative? finite?))
+(show (odd? -3) (even? 0) (even? 4.) (nan? +nan.0) (infinite? -inf.0) (number? 'a) (integer? "1"))
+
+(show 1. -.5 .1 (+ .1 .2) 100. 1e6 1e7 12345000. 12340000. 123456789.125 1e21 1e100 .001 .00123 1e-4
+      -1.5e-7 5e-324 1.7976931348623157e308 12345678901234567890. (/ 1. 3) -0. +inf.0 -inf.0 +nan.0)
+(show #xff #b-101 #o17 #e1e3 #i5 +7 1E2 6/3 (number->string 255 16) (number->string -5 2)
+      (number->string 2.5) (string->number "ff" 16))
+(show (map string->number
+           '("12" "-1.5e2" "" "-" "." "1e" "1x" " 1" "abc" "1/0" "inf" "0x10" "--1")))
