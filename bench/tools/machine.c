@@ -1,8 +1,9 @@
-// Figures about the machine itself. Build: cc -O2 -D_GNU_SOURCE machine.c -pthread
+// Figures about the machine itself. Build: cc -O2 machine.c -pthread
 //
 //   machine noise    gaps in a 5 s loop that only reads the clock
 //   machine faults   first-touch cost per MiB, small and huge pages
 //   machine futex    wake round trip between two threads
+#define _GNU_SOURCE 1
 #include <inttypes.h>
 #include <linux/futex.h>
 #include <pthread.h>

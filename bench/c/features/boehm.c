@@ -1,4 +1,5 @@
 // lifetime.c for Boehm. It has no queues, so cleared links are found by looking at them all.
+#define USE_BOEHM 1
 #include "feature.h"
 
 static int64_t finalized;
@@ -6,6 +7,7 @@ static int64_t finalized;
 static void let_go(void **targets, int64_t count) {
   memset(targets, 0, (size_t)count * sizeof *targets);
   GC_gcollect();
+  GC_reachable_here(targets);  // Or the compiler drops the memset.
 }
 
 static int64_t weak(Thread *t, int64_t count) {

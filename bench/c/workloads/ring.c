@@ -21,7 +21,7 @@ int64_t ring(Thread *t, Job *job) {
     *m = (Message){payload, i, job->gaps.last, 0};
     STORE(t, &slots[at], m);
     if (++at == size) at = 0;
-    if (EXPLICIT_FREE && old) {
+    if (old && EXPLICIT_FREE) {
       release(old->payload);
       release(old);
     }
