@@ -15,6 +15,9 @@
 
 #include "support/objects.h"
 
+// A test in every mode, whose finalizers run only when it says so.
+#define SCENARIO(name) TEST_IN_EVERY_MODE("finalizers=manual", name)
+
 // Each adds to the graph. The first leaves new objects young, unless the mode ages graphs.
 void build_graph(ebb_thread *t, const char *picture);
 void build_old_graph(ebb_thread *t, const char *picture);

@@ -1,0 +1,160 @@
+// Moving old objects: sparse pages a few at a time, and the whole heap by compaction.
+#include "support/support.h"
+
+enum { COUNT = 20000, STRIDE = 16, KEPT = COUNT / STRIDE };
+
+static node **new_sparse_pages(ebb_thread *t) {
+  node **nodes = new_numbered_nodes(t, COUNT);
+  EBB_ROOTS(t, nodes);
+  ebb_collect(t, EBB_YOUNG);
+  keep_every(t, nodes, STRIDE);
+  return nodes;
+}
+
+static size_t count_pages(node *const *nodes) {
+  static uintptr_t pages[COUNT];
+  size_t count = 0;
+  for (size_t i = 0; i < ebb_length(nodes); i++) {
+    uintptr_t page = (uintptr_t)nodes[i] >> EBB_PAGE_SHIFT;
+    size_t k = 0;
+    while (k < count && pages[k] != page) k++;
+    if (nodes[i] && k == count) pages[count++] = page;
+  }
+  return count;
+}
+
+TEST(evacuation_packs_sparse_pages_without_a_compaction) {
+  node **nodes = new_sparse_pages(t);
+  EBB_ROOTS(t, nodes);
+  ebb_run_to(t, EBB_EVACUATING);
+  assert_true(count_pages(nodes) >= 10);
+  ebb_run_to(t, EBB_IDLE);
+  assert_in_range(count_pages(nodes), 1, 2);
+  assert_true(stats_of(t).evacuated_pages >= 10);
+  assert_int_equal(stats_of(t).compactions, 0);
+  assert_true(has_numbered_nodes(nodes, KEPT));
+}
+
+TEST(evacuation_updates_slots_between_the_objects_that_it_moves) {
+  node **nodes = new_sparse_pages(t);
+  EBB_ROOTS(t, nodes);
+  for (size_t i = 0; i < COUNT; i += STRIDE)
+    ebb_store(t, &nodes[i]->left, nodes[(i + 300 * STRIDE) % COUNT]);
+  ebb_run_to(t, EBB_EVACUATING);
+  for (size_t i = 0; i < COUNT; i += STRIDE)
+    ebb_store(t, &nodes[i]->right, nodes[(i + 700 * STRIDE) % COUNT]);
+  ebb_run_to(t, EBB_IDLE);
+  assert_true(stats_of(t).evacuated_pages > 0);
+  for (size_t i = 0; i < COUNT; i += STRIDE) {
+    assert_ptr_equal(nodes[i]->left, nodes[(i + 300 * STRIDE) % COUNT]);
+    assert_ptr_equal(nodes[i]->right, nodes[(i + 700 * STRIDE) % COUNT]);
+  }
+}
+
+TEST(a_copy_made_at_any_phase_records_its_own_slots) {
+  for (ebb_phase phase = EBB_MARK_STARTED; phase <= EBB_EVACUATING; phase++) {
+    node *target = new_old_node(t, 7), *holder = NULL;
+    EBB_ROOTS(t, target, holder);
+    ebb_run_to(t, phase);
+    uintptr_t before = disguised(target);
+    holder = new_node(t, 0);
+    holder->left = target;
+    ebb_collect(t, EBB_YOUNG);
+    ebb_run_to(t, EBB_IDLE);
+    assert_int_not_equal(disguised(target), before);
+    assert_ptr_equal(holder->left, target);
+  }
+}
+
+// The dead array's slots were recorded, and its memory now holds integers that look like them.
+TEST_WITH("finalizers=manual", a_recorded_slot_of_a_dead_object_is_not_written) {
+  enum { LENGTH = 2000, ARRAYS = 40 };
+  node *target = new_old_node(t, 7);
+  node **doomed = NULL;
+  uintptr_t **integers = NULL;
+  EBB_ROOTS(t, target, doomed, integers);
+  ebb_run_to(t, EBB_MARK_STARTED);
+  uintptr_t before = (uintptr_t)target;
+  doomed = new_refs(t, LENGTH);
+  for (size_t i = 0; i < LENGTH; i++) ebb_store(t, &doomed[i], target);
+  ebb_collect(t, EBB_YOUNG);
+  doomed = NULL;
+  for (int cycle = 0; cycle < 2; cycle++) {
+    ebb_run_to(t, EBB_EVACUATING);
+    before = (uintptr_t)target;
+    integers = new_refs(t, ARRAYS);
+    for (size_t k = 0; k < ARRAYS; k++) {
+      ebb_store(t, &integers[k], new_bytes(t, 8 * LENGTH));
+      for (size_t i = 0; i < LENGTH; i++) integers[k][i] = before;
+    }
+    ebb_run_to(t, EBB_IDLE);
+    assert_int_not_equal((uintptr_t)target, before);
+    for (size_t i = 0; i < ARRAYS * LENGTH; i++)
+      require(integers[i / LENGTH][i % LENGTH] == before);
+  }
+}
+
+TEST(a_page_that_holds_a_pin_is_passed_over) {
+  node **nodes = new_sparse_pages(t);
+  EBB_ROOTS(t, nodes);
+  node *pinned = nodes[COUNT / 2];
+  ebb_run_to(t, EBB_EVACUATING);
+  assert_ok(ebb_pin(t, pinned));
+  ebb_run_to(t, EBB_IDLE);
+  assert_ptr_equal(nodes[COUNT / 2], pinned);
+  assert_int_equal(stats_of(t).failed_evacuations, 1);
+  assert_true(stats_of(t).evacuated_pages > 0);
+  assert_true(has_numbered_nodes(nodes, KEPT));
+}
+
+TEST_WITH("pause=1ms", a_page_with_too_many_incoming_slots_is_passed_over) {
+  size_t count = MIB;
+  node **slots = new_refs(t, count), *popular = NULL;
+  EBB_ROOTS(t, slots, popular);
+  popular = new_old_node(t, 7);
+  for (size_t i = 0; i < count; i++) ebb_store(t, &slots[i], popular);
+  ebb_run_to(t, EBB_EVACUATING);
+  ebb_run_to(t, EBB_IDLE);
+  assert_true(stats_of(t).failed_evacuations > 0);
+  for (size_t i = 0; i < count; i++) require(slots[i] == popular);
+}
+
+// Each size leaves a few survivors on every page, in holes too small for the next size.
+TEST_WITH("heap_max=48M", a_program_whose_sizes_drift_never_needs_a_compaction) {
+  enum { ROUNDS = 16, KEEP = 20 };
+  void ***rounds = new_refs(t, ROUNDS);
+  EBB_ROOTS(t, rounds);
+  for (size_t round = 0; round < (is_sanitized() ? 6 : ROUNDS); round++) {
+    size_t size = 100 + round * round * 20, count = 10 * MIB / size;
+    ebb_store(t, &rounds[round], new_refs(t, count));
+    for (size_t i = 0; i < count; i++) ebb_store(t, &rounds[round][i], new_bytes(t, size));
+    keep_every(t, rounds[round], KEEP);
+    ebb_collect(t, EBB_FULL);
+  }
+  assert_true(stats_of(t).evacuated_pages > 0);
+  assert_int_equal(stats_of(t).compactions, 0);
+}
+
+TEST(compaction_packs_the_survivors) {
+  node **nodes = new_sparse_pages(t);
+  EBB_ROOTS(t, nodes);
+  ebb_collect(t, EBB_COMPACT);
+  assert_int_equal(stats_of(t).compactions, 1);
+  assert_in_range(count_pages(nodes), 1, 2);
+  assert_true(has_numbered_nodes(nodes, KEPT));
+}
+
+TEST_WITH("moving=off", with_moving_off_no_kind_of_collection_moves_anything) {
+  static node *places[COUNT];
+  node **nodes = new_numbered_nodes(t, COUNT);
+  EBB_ROOTS(t, nodes);
+  keep_every(t, nodes, STRIDE);
+  ebb_copy_refs(t, places, nodes, COUNT);
+  for (ebb_collection kind = EBB_YOUNG; kind <= EBB_LAST_RESORT; kind++) ebb_collect(t, kind);
+  ebb_run_to(t, EBB_EVACUATING);
+  ebb_run_to(t, EBB_IDLE);
+  assert_memory_equal(places, nodes, sizeof places);
+  assert_int_equal(stats_of(t).moved_bytes, 0);
+}
+
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -1,0 +1,135 @@
+// A heap at its limit: it holds most of heap_max, fails cleanly, and recovers.
+#include "support/support.h"
+
+enum { HEAP_MIB = 32 };
+#define LIMITED "heap_max=32M"
+
+typedef struct block {
+  struct block *next;
+  char data[];
+} block;
+static const ebb_type block_type = EBB_FLEX_TYPE(block, data, next);
+
+// Adds blocks to *list until the heap is full, and returns their bytes with headers.
+static size_t fill(ebb_thread *t, block **list, size_t smallest, size_t largest) {
+  uint64_t seed = smallest;
+  for (size_t total = 0;;) {
+    size_t bytes = smallest + random_below(&seed, largest - smallest + 1) / 8 * 8;
+    block *made = ebb_new_flex(t, &block_type, bytes - sizeof(block) - 8);
+    if (!made) return total;
+    made->next = *list;
+    *list = made;
+    total += bytes;
+  }
+}
+
+static size_t bytes_in(const block *list) {
+  size_t total = 0;
+  for (; list; list = list->next) total += 8 + sizeof(block) + ebb_length(list);
+  return total;
+}
+
+static void expect_to_hold_85_percent(ebb_thread *t, size_t smallest, size_t largest) {
+  block *list = NULL;
+  EBB_ROOTS(t, list);
+  size_t total = fill(t, &list, smallest, largest);
+  assert_error(EBB_ENOMEM, "heap_max");
+  if (total < HEAP_MIB * MIB / 100 * 85)
+    fail_msg("objects of %zu to %zu bytes fill %zu%%", smallest, largest,
+             total * 100 / (HEAP_MIB * MIB));
+  assert_int_equal(bytes_in(list), total);
+  assert_in_range(stats_of(t).committed_bytes, total, HEAP_MIB * MIB);
+}
+
+// Each round also shows that the heap works again once the last round's objects are dropped.
+TEST_WITH(LIMITED, a_full_heap_is_85_percent_live_objects_of_any_one_size) {
+  static const size_t sizes[] = {16,    24,    136,   1000,   3456,   5048,   5960,   6144,
+                                 6152,  7000,  8200,  13112,  16392,  21856,  32776,  40000,
+                                 65536, 65544, 70000, 131080, 200000, 524296, 1048584};
+  for (size_t i = is_sanitized() ? 2 : 0; i < COUNT_OF(sizes); i++)
+    expect_to_hold_85_percent(t, sizes[i], sizes[i]);
+}
+
+TEST_IN_EVERY_MODE(LIMITED, a_full_heap_is_85_percent_live_objects_of_mixed_sizes) {
+  expect_to_hold_85_percent(t, 16, 1000);
+  expect_to_hold_85_percent(t, 16, 20000);
+  expect_to_hold_85_percent(t, 4000, 300000);
+}
+
+TEST_IN_EVERY_MODE(LIMITED, a_full_heap_stays_whole_and_every_call_that_allocates_fails_cleanly) {
+  block *list = NULL;
+  EBB_ROOTS(t, list);
+  size_t total = fill(t, &list, 1000, 1000) + fill(t, &list, 16, 16);
+  assert_null(ebb_new(t, &node_type));
+  assert_null(ebb_ref_new(t, EBB_WEAK, list, NULL));
+  assert_int_equal(ebb_error(), EBB_ENOMEM);
+  assert_null(ebb_ephemeron_new(t, list, list));
+  assert_int_equal(ebb_error(), EBB_ENOMEM);
+  assert_ok(ebb_verify(t));
+  assert_int_equal(bytes_in(list), total);
+  list = NULL;
+  assert_true(is_whole_list(new_list(t, 100000), 100000));
+}
+
+TEST_WITH(LIMITED, a_fragmented_heap_still_satisfies_a_large_request) {
+  block *list = NULL;
+  EBB_ROOTS(t, list);
+  fill(t, &list, 200, 400);
+  for (block *kept = list; kept; kept = kept->next)
+    for (int i = 0; i < 3 && kept->next; i++) ebb_store(t, &kept->next, kept->next->next);
+  size_t left = bytes_in(list);
+  uint64_t moved = stats_of(t).moved_bytes;
+  assert_non_null(ebb_new_array(t, &ebb_bytes_type, 18 * MIB));
+  assert_true(stats_of(t).moved_bytes > moved);
+  assert_int_equal(bytes_in(list), left);
+}
+
+TEST_WITH(LIMITED, scattered_large_objects_leave_room_for_a_larger_one) {
+  block *list = NULL;
+  EBB_ROOTS(t, list);
+  fill(t, &list, 256 * KIB, 256 * KIB);
+  for (block *kept = list; kept; kept = kept->next)
+    for (int i = 0; i < 3 && kept->next; i++) ebb_store(t, &kept->next, kept->next->next);
+  assert_non_null(ebb_new_array(t, &ebb_bytes_type, 18 * MIB));
+}
+
+TEST_IN_EVERY_MODE(LIMITED, a_heap_three_quarters_live_keeps_running) {
+  size_t count = HEAP_MIB * MIB / 4 * 3 / (256 + 8);
+  size_t **table = new_refs(t, count);
+  EBB_ROOTS(t, table);
+  uint64_t seed = 1;
+  for (size_t i = 0; i < count + scaled(2 * count); i++) {
+    size_t place = i < count ? i : random_below(&seed, count);
+    require(i < count || *table[place] == place);
+    ebb_store(t, &table[place], new_bytes(t, 248));
+    *table[place] = place;
+  }
+  assert_in_range(stats_of(t).committed_bytes, 0, HEAP_MIB * MIB);
+}
+
+static void fill_and_drop(ebb_thread *t, void *data) {
+  (void)data;
+  for (int round = 0; round < 3; round++) {
+    block *list = NULL;
+    EBB_ROOTS(t, list);
+    size_t total = fill(t, &list, 100, 10000);
+    require(ebb_error() == EBB_ENOMEM && bytes_in(list) == total);
+  }
+}
+
+TEST_WITH(LIMITED, threads_that_exhaust_the_heap_together_each_fail_cleanly) {
+  run_workers(t, 4, fill_and_drop, NULL);
+  expect_to_hold_85_percent(t, 1000, 1000);
+}
+
+static void make_large_garbage(ebb_thread *t, void *data) {
+  (void)data;
+  for (int i = 0; i < 60; i++) new_bytes(t, 3 * MIB);
+}
+
+TEST_WITH(LIMITED, no_thread_fails_because_another_took_the_room_that_it_had_made) {
+  run_workers(t, 4, make_large_garbage, NULL);
+  assert_true(stats_of(t).allocated_bytes > 700 * MIB);
+}
+
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }
