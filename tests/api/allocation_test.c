@@ -203,7 +203,7 @@ TEST(a_bad_type_description_is_refused_with_its_cause) {
       {{"bad", .size = 16, .alignment = 32}, "alignment"},
       {{"bad", .size = SIZE_MAX}, "size"},
       {{"bad", .size = 16, .element_size = 8}, "element"},
-      {{"bad", EBB_SHAPE_ARRAY}, "element"},
+      {{"bad", .shape = EBB_SHAPE_ARRAY}, "element"},
       {{"bad", EBB_SHAPE_ARRAY, .element_size = 12, .field_count = 1, .fields = at_0}, "element"},
       {{"bad", EBB_SHAPE_FLEX_REFS, .size = 8, .element_size = 4}, "element"},
       {{"bad", (ebb_shape)9, .size = 8}, "shape"},
