@@ -1,0 +1,128 @@
+// Creating and destroying heaps, and what a program may ask of a whole one.
+#include "api/api.h"
+
+static bool process_is_ready;
+
+static void prepare_process(void) {
+  process_is_ready = threads_prepare() && fork_handlers_install();
+}
+
+static void heap_init(ebb_heap *h) {
+  const ebb_options *options = &h->options;
+  size_t limit = space_limit(&h->space);
+  world_init(&h->world, &h->space, options);
+  lifetime_init(&h->lifetime, &h->space, options);
+  h->pause_goal = options->pause_ns == EBB_NONE ? EBB_FOREVER : options->pause_ns;
+  h->workers_wanted = options->gc_threads == EBB_NONE ? 0 : (unsigned)options->gc_threads;
+  h->check = h->world.checks_calls ? verify_or_die : NULL;
+  h->pacer = pacer_new(limit, h->workers_wanted);
+  h->nursery = nursery_policy_new(limit, h->pause_goal);
+  h->external_trigger = (int64_t)pacer_external_trigger(&h->pacer, 0);
+  h->cycle.start = h->last_young_end = os_now();
+  young_prepare_next(h);
+}
+
+ebb_heap *ebb_heap_create_checked(const ebb_options *options, int abi) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  if (abi != EBB_ABI) {
+    fail(EBB_EINVAL, "the program was built with an ebb.h of ABI %d, but this library has ABI %d",
+         abi, EBB_ABI);
+    return NULL;
+  }
+  pthread_once(&once, prepare_process);
+  ebb_heap *h = process_is_ready ? aligned_alloc(_Alignof(ebb_heap), sizeof *h) : NULL;
+  if (!h) {
+    fail(EBB_ENOMEM, "no memory for a heap's bookkeeping");
+    return NULL;
+  }
+  memset(h, 0, sizeof *h);
+  if (options_resolve(&h->options, options) != EBB_OK ||
+      space_create(&h->space, &h->options) != EBB_OK) {
+    free(h);
+    return NULL;
+  }
+  heap_init(h);
+  registry_change(&h->world, true);
+  return h;
+}
+
+ebb_heap *ebb_heap_create_from_text(const char *text) {
+  ebb_options options = {0};
+  return !text || ebb_options_parse(&options, text) == EBB_OK
+             ? ebb_heap_create_checked(&options, EBB_ABI)
+             : NULL;
+}
+
+void ebb_heap_destroy(ebb_heap *h) {
+  if (!h) return;
+  thread *own = thread_of(ebb_current(h));
+  if (own && own->runs_finalizers)
+    die("ebb_heap_destroy was called from one of that heap's finalizers");
+  if (own) thread_end(own);
+  carrier_hold_still(carrier_current());
+  finalizer_thread_stop(h);
+  if (PEEK(h->world.program_threads))
+    die("ebb_heap_destroy was called on a heap in use: %u other threads are attached",
+        PEEK(h->world.program_threads));
+  workers_stop(h);
+  carrier_move_on(carrier_current());
+  registry_change(&h->world, false);
+  lifetime_destroy(&h->lifetime);
+  world_destroy(&h->world);
+  space_destroy(&h->space);
+  free(h);
+}
+
+ebb_stats ebb_heap_stats(ebb_heap *h) {
+  ebb_stats stats;
+  for (size_t i = 0; i < sizeof stats / sizeof(word); i++)
+    ((word *)&stats)[i] = PEEK(((word *)&h->stats)[i]);
+  stats.heap_max = h->space.heap_max;
+  stats.committed_bytes = space_committed_bytes(&h->space);
+  stats.allocated_bytes = PEEK(h->world.allocated_bytes);
+  const thread *own = thread_of(ebb_current(h));
+  if (own && PEEK(own->is_running))
+    stats.allocated_bytes += own->allocated + (own->medium.cursor - own->medium.start) +
+                             (own->buffer.start ? own->fast.cursor - own->buffer.start : 0);
+  return stats;
+}
+
+int ebb_is_heap_pointer(const ebb_heap *h, const void *address) {
+  return space_contains(&h->space, (word)address) &&
+         state_at(&h->space, (word)address) != PAGE_FREE;
+}
+
+void ebb_collect(ebb_thread *self, ebb_collection kind) {
+  thread *t = thread_of(self);
+  check_call(t, NULL, __func__);
+  if ((unsigned)kind > EBB_LAST_RESORT)
+    die("ebb_collect was given %d, which is not an ebb_collection", (int)kind);
+  if (kind == EBB_FULL) {
+    cycle_run(t, CAUSE_REQUEST, EBB_FOREVER);
+  } else {
+    pause_record p;
+    pause_begin(&p, t, CAUSE_REQUEST);
+    if (kind == EBB_YOUNG)
+      collect_in_pause(&p, INTENT_YOUNG);
+    else
+      collect_and_compact(&p, kind == EBB_LAST_RESORT);
+    pause_end(&p);
+  }
+  if (kind >= EBB_COMPACT) release_free_memory(t);
+  if (ebb_finalizers_pending(self)) finalizer_thread_start(t->heap);
+}
+
+void ebb_heap_external_bytes(ebb_heap *h, int64_t change) {
+  int64_t now = COUNT(h->external_bytes, change);
+  if (change > 0) COUNT(h->external_added, (uint64_t)change);
+  if (now < PEEK(h->external_low)) POKE(h->external_low, now);
+}
+
+// The owners may be too small ever to fill a buffer, so the next safepoint is sent the slow way.
+void ebb_external_bytes(ebb_thread *self, int64_t change) {
+  thread *t = thread_of(self);
+  ebb_heap_external_bytes(t->heap, change);
+  if (change <= 0 || PEEK(t->heap->external_bytes) <= t->heap->external_trigger) return;
+  t->owes_pacing = true;
+  POKE(self->limit, 0);
+}

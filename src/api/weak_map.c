@@ -1,0 +1,142 @@
+// Weak maps: an open-addressed array of ephemerons, placed by their keys' identity hashes.
+//
+// A cleared ephemeron stays as a tombstone until the array is rebuilt. Writers hold the map's
+// monitor. Readers take no lock: a cell is filled once, and a rebuilt array replaces the old whole.
+#include "api/api.h"
+
+struct ebb_weak_map {
+  ebb_ephemeron **cells;
+  size_t filled;  // Tombstones included.
+  size_t count;   // Right as of `counted_at`, a number of decisions.
+  uint64_t counted_at;
+};
+
+static const ebb_type weak_map_type = {EBB_STRUCT_LAYOUT_(EBB_TYPE_BUILTIN_, ebb_weak_map, cells)};
+
+enum { WEAK_MAP_CELLS_LEAST = 8, CELLS_PER_POLL = 256 };
+
+static word cell_key(thread *t, ebb_ephemeron **cells, size_t i) {
+  ebb_ephemeron *e = ebb_load_acquire(&cells[i]);
+  return e ? object_in(t->space, weak_read(t, &e->key, false)) : 0;
+}
+
+// The key's cell, or the empty one where it would go.
+static size_t cell_for(thread *t, ebb_ephemeron **cells, word key, uint32_t hash) {
+  size_t mask = ebb_length(cells) - 1, i = hash & mask;
+  while (ebb_load_acquire(&cells[i]) && cell_key(t, cells, i) != key) i = (i + 1) & mask;
+  return i;
+}
+
+static ebb_ephemeron *weak_map_find(thread *t, ebb_weak_map *map, const void *target) {
+  ebb_ephemeron **cells = ebb_load_acquire(&map->cells);
+  word key = object_in(t->space, (word)target);
+  uint32_t hash = 0;
+  if (!cells || !key || !identity_hash_if_any(t, key, &hash)) return NULL;
+  size_t i = cell_for(t, cells, key, hash);
+  return cell_key(t, cells, i) == key ? ebb_load_acquire(&cells[i]) : NULL;
+}
+
+// Keys die only at a decision, so the count is taken again only after one.
+static size_t weak_map_recount(thread *t, ebb_weak_map *map) {
+  EBB_ROOTS(&t->fast, map);
+  uint64_t decisions = t->heap->cycles_started - (t->space->phase == PHASE_MARKING);
+  if (map->counted_at == decisions) return map->count;
+  size_t count = 0;
+  for (size_t i = 0; map->cells && i < ebb_length(map->cells); i++) {
+    count += cell_key(t, map->cells, i) != 0;
+    if (i % CELLS_PER_POLL == CELLS_PER_POLL - 1) thread_poll(t);
+  }
+  map->counted_at = decisions;
+  return map->count = count;
+}
+
+static bool weak_map_rebuild(thread *t, ebb_weak_map *map) {
+  EBB_ROOTS(&t->fast, map);
+  size_t length = WEAK_MAP_CELLS_LEAST, count = weak_map_recount(t, map);
+  while (length < 3 * (count + 1)) length *= 2;
+  ebb_ephemeron **cells = ebb_new_array(&t->fast, &ebb_refs_type, length);
+  if (!cells) return false;
+  EBB_ROOTS(&t->fast, cells);
+  map->filled = 0;
+  for (size_t i = 0; map->cells && i < ebb_length(map->cells); i++) {
+    word key = cell_key(t, map->cells, i);
+    size_t place = key ? identity_hash(t, key) & (length - 1) : 0;
+    while (key && cells[place]) place = (place + 1) & (length - 1);
+    if (key) ebb_store(&t->fast, &cells[place], map->cells[i]);
+    map->filled += key != 0;
+    if (i % CELLS_PER_POLL == CELLS_PER_POLL - 1) thread_poll(t);
+  }
+  ebb_store(&t->fast, &map->cells, cells);
+  return true;
+}
+
+static ebb_status weak_map_insert(thread *t, ebb_weak_map *map, void *key, void *value) {
+  EBB_ROOTS(&t->fast, map, key, value);
+  if ((!map->cells || 4 * (map->filled + 1) > 3 * ebb_length(map->cells)) &&
+      !weak_map_rebuild(t, map))
+    return EBB_ENOMEM;
+  ebb_ephemeron *e = ebb_ephemeron_new(&t->fast, key, value);
+  if (!e) return EBB_ENOMEM;
+  word object = object_in(t->space, (word)key);
+  ebb_store(&t->fast, &map->cells[cell_for(t, map->cells, object, identity_hash(t, object))], e);
+  map->filled++;
+  map->count++;
+  return EBB_OK;
+}
+
+ebb_weak_map *ebb_weak_map_new(ebb_thread *t) {
+  return (ebb_weak_map *)allocate(thread_of(t), &weak_map_type, 0);
+}
+
+ebb_status ebb_weak_map_put(ebb_thread *t, ebb_weak_map *map, void *key, void *value) {
+  EBB_ROOTS(t, map, key, value);
+  if (!target_of(thread_of(t), key, true, __func__) || ebb_monitor_enter(t, map) != EBB_OK)
+    return ebb_error();
+  ebb_ephemeron *e = weak_map_find(thread_of(t), map, key);
+  ebb_status status = e ? EBB_OK : weak_map_insert(thread_of(t), map, key, value);
+  if (e) ebb_store(t, &e->value, (word)value);
+  ebb_monitor_exit(t, map);
+  return status;
+}
+
+void *ebb_weak_map_get(ebb_thread *t, ebb_weak_map *map, const void *key) {
+  check_call(thread_of(t), map, __func__);
+  check_call(thread_of(t), key, __func__);
+  ebb_ephemeron *e = weak_map_find(thread_of(t), map, key);
+  return e ? ebb_ephemeron_value(t, e) : NULL;
+}
+
+int ebb_weak_map_remove(ebb_thread *t, ebb_weak_map *map, void *key) {
+  EBB_ROOTS(t, map, key);
+  if (ebb_monitor_enter(t, map) != EBB_OK) return 0;
+  ebb_ephemeron *e = weak_map_find(thread_of(t), map, key);
+  if (e) {
+    POKE(e->key, 0);
+    ebb_store(t, &e->value, 0);
+    map->count--;
+  }
+  ebb_monitor_exit(t, map);
+  return e != NULL;
+}
+
+size_t ebb_weak_map_count(ebb_thread *t, ebb_weak_map *map) {
+  EBB_ROOTS(t, map);
+  if (ebb_monitor_enter(t, map) != EBB_OK) return 0;
+  size_t count = weak_map_recount(thread_of(t), map);
+  ebb_monitor_exit(t, map);
+  return count;
+}
+
+int ebb_weak_map_next(ebb_thread *t, ebb_weak_map *map, size_t *cursor, void **key, void **value) {
+  check_call(thread_of(t), map, __func__);
+  ebb_ephemeron **cells = ebb_load_acquire(&map->cells);
+  while (cells && *cursor < ebb_length(cells)) {
+    ebb_ephemeron *e = ebb_load_acquire(&cells[(*cursor)++]);
+    void *found = e ? ebb_ephemeron_key(t, e) : NULL;
+    if (!found) continue;
+    if (key) *key = found;
+    if (value) *value = ebb_ephemeron_value(t, e);
+    return 1;
+  }
+  return 0;
+}

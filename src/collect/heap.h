@@ -1,0 +1,234 @@
+// A heap, and the collector's phases. cycle.c orders them.
+//
+// Every collecting pause begins with a young collection, after which nothing is young and nothing
+// is CHANGING. The rest of a full collection is done in short steps by running threads, the
+// collector's and the program's alike, so a pause never finds a step half done.
+#ifndef EBB_COLLECT_HEAP_H
+#define EBB_COLLECT_HEAP_H
+
+#include "lifetime/lifetime.h"
+#include "policy/policy.h"
+
+typedef enum {
+  CAUSE_ALLOCATION,  // The nursery is full, or the old space has reached its trigger.
+  CAUSE_PROGRESS,    // A phase of the cycle has run out of work.
+  CAUSE_REQUEST,
+  CAUSE_EXTERNAL,
+  CAUSE_IDLE,
+  CAUSE_FULL_HEAP,
+  CAUSE_STRESS,
+  CAUSE_INSPECTION,
+} pause_cause;
+
+// A stop of the world, and what was done in it.
+typedef struct {
+  thread *owner;
+  pause_cause cause;
+  int64_t start, stopped, end;
+  cycle_phase phase_before;
+  size_t bytes_before;
+  bool collected_young, compacted;
+  young_report young;
+  size_t evacuated_pages;
+} pause_record;
+
+// The cycle in progress, or the last.
+typedef struct {
+  pause_cause cause;
+  int64_t start, marking_end;
+  size_t bytes_before;
+  size_t promoted_before;    // Between the start of the cycle before and its own,
+  int64_t program_ns;        // in this much of the program's time.
+  size_t promoted_at_phase;  // heap->promoted when the present phase began.
+  uint64_t allocated_at_start;
+  uint32_t evacuated;                // Sparse pages dealt with so far.
+  uint32_t sweep_cursor, sweep_end;  // Guarded by the space's lock.
+} cycle_state;
+
+typedef struct {
+  pthread_t id;
+  thread *thread;
+} helper_thread;
+
+enum { WORKERS_MAX = 64 };
+
+struct ebb_heap {
+  space space;
+  world world;
+  lifetime lifetime;
+  ebb_options options;  // With the defaults filled in.
+  int64_t pause_goal;   // EBB_FOREVER for none.
+  // Set by the layers above. `check` runs with the world stopped, and dies on a fault.
+  void (*check)(ebb_heap *heap, const char *when);
+
+  // These change only in pauses.
+  pacer pacer;
+  nursery_policy nursery;
+  cycle_state cycle;
+  uint64_t cycles_started, cycles_finished;
+  bool is_held;     // Only the thread that drives the cycle may advance it.
+  bool is_drained;  // And has driven it to EBB_MARK_DRAINED.
+  size_t nursery_limit;
+  double survival;  // The share of this nursery that is expected to be promoted.
+  size_t promoted;  // Since the last cycle began.
+  uint64_t allocated_at_young;
+  int64_t last_young_end, held_up_at_start;
+  int64_t external_trigger;
+  uint64_t external_at_sweep;
+  size_t side_bytes_at_sweep;
+
+  _Alignas(64) ebb_stats stats;  // Each field is atomic.
+  int64_t external_bytes, external_low;
+  uint64_t external_added;
+  int64_t marking_ns;
+  uint32_t steppers;  // Threads in the middle of a step.
+  bool is_ripe;       // The phase seems to have no work left.
+  bool is_hungry;     // A marker would like some of another's work.
+
+  _Alignas(64) helper_thread workers[WORKERS_MAX];
+  unsigned workers_wanted, worker_count;
+  bool tried_workers, is_closing;
+  uint32_t work_signal, sleeping_workers;
+  bool is_dozing, wants_warm_pages, had_activity;
+  helper_thread finalizer;
+  bool has_finalizer_thread, finalizer_is_lost, finalizer_is_busy, finalizer_waiters;
+  uint32_t finalizers_done;  // Changes when there is progress to see.
+  uint64_t finalizers_run;
+};
+
+static inline size_t heap_footprint(const ebb_heap *h) {
+  return PEEK(h->space.pages_in_use) * PAGE_BYTES;
+}
+static inline size_t heap_occupied(const ebb_heap *h) {
+  return size_less(heap_footprint(h), PEEK(h->space.hole_bytes));
+}
+
+static inline size_t heap_memory_worth_keeping(const ebb_heap *h) {
+  return size_max(h->pacer.goal, heap_footprint(h) + h->nursery_limit) + 4 * HUGE_PAGE;
+}
+
+// When a share of the pause goal, counted from the request to stop, is used up.
+static inline int64_t pause_deadline(const pause_record *p, int percent) {
+  int64_t goal = p->owner->heap->pause_goal;
+  return goal == EBB_FOREVER ? goal : deadline_after(p->start, goal / 100 * percent);
+}
+
+// ---- pause.c. All are safepoints.
+
+// False if another pause came first, or the others did not stop within `patience`.
+INTERNAL bool pause_try_begin(pause_record *p, thread *t, pause_cause cause, int64_t patience);
+INTERNAL void pause_begin(pause_record *p, thread *t, pause_cause cause);
+INTERNAL void pause_end(pause_record *p);
+INTERNAL void count_hold_up(ebb_heap *h, int64_t ns);  // Not a safepoint.
+
+// ---- young.c and copy.c
+
+INTERNAL void young_collect(pause_record *p);
+INTERNAL void young_prepare_next(ebb_heap *h);  // Sizes the nursery and sets the barriers.
+// Leaves the survivors forwarded or `used`, or leaves the nursery as it was.
+INTERNAL young_outcome young_copy(pause_record *p, size_t *survived);
+
+// ---- promote.c: room in old pages for copies, during a pause
+
+typedef struct {
+  hole small, medium;
+  uint32_t pages;  // Linked by next_young.
+} promoter;
+#define PROMOTER_START ((promoter){.pages = NO_PAGE})
+// The address for an object, or 0.
+INTERNAL word promote_slow(space *s, promoter *to, size_t bytes, bool is_aligned);
+INTERNAL void promoter_finish(space *s, promoter *to);
+INTERNAL void promote_range(space *s, size_t from, size_t to);  // Word indices.
+
+ALWAYS_INLINE word promote_copy(space *s, promoter *to, word object, word header, size_t bytes) {
+  word start = to->small.cursor, from = object - WORD_BYTES;
+  if (LIKELY(start + bytes <= to->small.end && !object_is_aligned(header)))
+    to->small.cursor += bytes;
+  else if (!(start = promote_slow(s, to, bytes, object_is_aligned(header))))
+    return 0;
+  if (UNLIKELY(bytes > 128)) {
+    memcpy((void *)start, (void *)from, bytes);
+  } else {
+    for (size_t i = 0; i + 16 < bytes; i += 16) {
+      memcpy((void *)(start + i), (void *)(from + i), 16);
+      __asm__("" : "+r"(i));  // Or the loop becomes a call.
+    }
+    memcpy((void *)(start + bytes - 16), (void *)(from + bytes - 16), 16);
+  }
+  return start + WORD_BYTES;
+}
+
+// ---- mark.c
+
+INTERNAL void mark_roots(thread *t);  // In a pause.
+// Marks until the deadline or a request to stop. False if it found nothing to do.
+INTERNAL bool mark_step(thread *t, int64_t deadline);
+INTERNAL bool mark_has_work(ebb_heap *h);
+INTERNAL void mark_one(thread *t, word object);       // In a pause.
+INTERNAL void mark_children(thread *t, word object);  // The caller may trace it.
+
+// ---- change.c
+
+INTERNAL void changes_forget(ebb_heap *h, bool hides_slots);            // In a pause.
+INTERNAL void changes_reopen(thread *t);                                // Likewise.
+INTERNAL void clone_adopt_slots(thread *t, word clone, word original);  // It has a trace function.
+
+// ---- sweep.c
+
+INTERNAL void sweep_begin(ebb_heap *h);
+INTERNAL bool sweep_some(ebb_heap *h);  // False when no page is left to take.
+
+// ---- evacuate.c
+
+INTERNAL void evacuation_choose(ebb_heap *h, bool is_eager);
+INTERNAL bool evacuation_scan_some(ebb_heap *h);
+INTERNAL bool evacuate_some(pause_record *p);  // True when none is left.
+INTERNAL void evacuation_finish(ebb_heap *h);
+
+// ---- compact.c. In a pause, between cycles.
+
+INTERNAL void compact(ebb_heap *h, bool into_fresh_pages);
+
+// ---- cycle.c
+
+INTERNAL bool cycle_step(thread *t, int64_t deadline);  // False if it found nothing to do.
+// Sets and returns is_ripe, after a step that found nothing.
+INTERNAL bool cycle_check_ripe(ebb_heap *h);
+INTERNAL bool cycle_wants_pause(const ebb_heap *h);
+typedef enum {
+  INTENT_YOUNG,    // Starts a cycle if the pacer says so, and leaves a held one alone.
+  INTENT_START,    // Starts one if none is running.
+  INTENT_ADVANCE,  // Starts none.
+  INTENT_HOLD,     // The same, and the cycle stays held.
+} pause_intent;
+// A young collection, and then whatever the cycle is ready for.
+INTERNAL void collect_in_pause(pause_record *p, pause_intent intent);
+INTERNAL bool cycle_work_until_ripe(thread *t);  // Safepoint, unless it returns true. One step.
+// Safepoint. One step or pause towards the next phase. False if the others would not stop.
+INTERNAL bool cycle_drive(thread *t, pause_cause cause, pause_intent intent, int64_t patience);
+INTERNAL bool cycle_run(thread *t, pause_cause cause, int64_t patience);  // A whole new one.
+// A whole cycle and a compaction, all in the pause.
+INTERNAL void collect_and_compact(pause_record *p, bool clears_soft);
+INTERNAL void release_free_memory(thread *t);
+
+// ---- pace.c
+
+INTERNAL bool pace_should_start_cycle(const ebb_heap *h, pause_cause *cause);
+// Safepoint. Collects or helps, as the allocation of `bytes` more calls for.
+INTERNAL void pace(thread *t, size_t bytes);
+INTERNAL bool pace_prefers_holes(const ebb_heap *h);
+
+// ---- workers.c
+
+INTERNAL thread *thread_new(ebb_heap *h);  // Not yet joined; NULL if there is no memory.
+INTERNAL void workers_start(ebb_heap *h);
+INTERNAL void workers_wake(ebb_heap *h);
+INTERNAL void workers_stop(ebb_heap *h);  // The caller is parked, or not attached.
+
+static inline void workers_note_activity(ebb_heap *h) {
+  if (LIKELY(PEEK(h->had_activity))) return;
+  SEQ_STORE(h->had_activity, true);  // seq_cst: pairs with doze, so that one sees the other.
+  if (SEQ_LOAD(h->is_dozing)) workers_wake(h);
+}
+
+#endif

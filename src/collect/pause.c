@@ -1,0 +1,65 @@
+// Stopping the world, and counting what that cost the program.
+#include "collect/heap.h"
+
+static void store_max(uint64_t *most, uint64_t value) {
+  for (uint64_t seen = PEEK(*most); seen < value && !SEQ_CAS(*most, seen, value);) {
+  }
+}
+
+void count_hold_up(ebb_heap *h, int64_t ns) {
+  COUNT(h->stats.pause_count, 1);
+  COUNT(h->stats.pause_total_ns, (uint64_t)ns);
+  COUNT(h->stats.pauses_over_goal, ns > h->pause_goal);
+  store_max(&h->stats.pause_max_ns, (uint64_t)ns);
+}
+
+static void let_go(thread *t) {
+  world_resume(t->world);
+  pthread_mutex_unlock(&t->world->mutex);
+  carrier_resume(t->carrier);
+}
+
+bool pause_try_begin(pause_record *p, thread *t, pause_cause cause, int64_t patience) {
+  ebb_heap *h = t->heap;
+  if (t->blocking) die("a collection was asked for inside a blocking region");
+  if (pthread_mutex_trylock(&h->world.mutex) != 0) {
+    if (!PEEK(h->world.stop)) os_yield();
+    thread_poll(t);
+    return false;
+  }
+  *p = (pause_record){.owner = t, .cause = cause, .start = os_now()};
+  carrier_park(t->carrier);
+  if (!world_stop_at_safepoints(&h->world, patience)) {
+    // Those who did stop were held up for nothing.
+    if (PEEK(h->world.program_threads) > 1) count_hold_up(h, os_now() - p->start);
+    let_go(t);
+    os_yield();
+    return false;
+  }
+  p->stopped = os_now();
+  for (thread *other = h->world.threads; other; other = other->next) thread_hand_in(other);
+  p->phase_before = h->space.phase;
+  p->bytes_before = heap_occupied(h);
+  return true;
+}
+
+void pause_begin(pause_record *p, thread *t, pause_cause cause) {
+  while (!pause_try_begin(p, t, cause, EBB_FOREVER)) {
+  }
+}
+
+void pause_end(pause_record *p) {
+  ebb_heap *h = p->owner->heap;
+  if (p->collected_young) {
+    if (h->check) h->check(h, "after a collection");
+    young_prepare_next(h);
+    changes_reopen(p->owner);
+  }
+  thread_hand_in(p->owner);
+  bool has_work = h->space.phase != PHASE_IDLE && !h->is_held;
+  if (has_work) workers_wake(h);
+  p->end = os_now();
+  if (p->collected_young) h->last_young_end = p->end;
+  if (p->cause != CAUSE_INSPECTION) count_hold_up(h, p->end - p->start);
+  let_go(p->owner);
+}

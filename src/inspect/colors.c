@@ -1,0 +1,195 @@
+// Held collections, colours, and the tri-colour checker, which shares only the scan with the
+// marker.
+#include "inspect/inspect.h"
+
+#include "ebb_debug.h"
+
+ebb_status ebb_verify(ebb_thread *t) {
+  pause_record p;
+  pause_begin(&p, thread_of(t), CAUSE_INSPECTION);
+  ebb_status status = verify_heap(thread_of(t)->heap);
+  pause_end(&p);
+  return status;
+}
+
+int ebb_is_young(ebb_thread *t, const void *pointer) {
+  word object = object_in(thread_of(t)->space, (word)pointer);
+  return object && object_is_young(thread_of(t)->space, object);
+}
+
+// ---- Holding
+
+static ebb_phase held_phase(const ebb_heap *h) {
+  if (!h->is_held) return EBB_IDLE;
+  if (h->space.phase == PHASE_MARKING) return h->is_drained ? EBB_MARK_DRAINED : EBB_MARK_STARTED;
+  return h->space.phase == PHASE_PROCESSING ? EBB_MARK_ENDED : EBB_EVACUATING;
+}
+
+static void finish_cycle(thread *t) {
+  while (t->space->phase != PHASE_IDLE) cycle_drive(t, CAUSE_REQUEST, INTENT_ADVANCE, EBB_FOREVER);
+}
+
+static void start_held(thread *t) {
+  for (bool started = false; !started;) {
+    finish_cycle(t);
+    pause_record p;
+    if (!pause_try_begin(&p, t, CAUSE_REQUEST, EBB_FOREVER)) continue;
+    started = t->heap->is_held = true;
+    t->heap->is_drained = false;
+    collect_in_pause(&p, INTENT_START);
+    pause_end(&p);
+  }
+}
+
+static void drain_in_pause(thread *t) {
+  while (t->space->phase == PHASE_MARKING && cycle_step(t, EBB_FOREVER)) {
+  }
+}
+
+void ebb_run_to(ebb_thread *self, ebb_phase phase) {
+  thread *t = thread_of(self);
+  ebb_heap *h = t->heap;
+  if (phase == EBB_IDLE) {
+    finish_cycle(t);
+    return;
+  }
+  if (!h->is_held || held_phase(h) > phase) start_held(t);
+  if (phase == EBB_MARK_DRAINED) {
+    pause_record p;
+    pause_begin(&p, t, CAUSE_INSPECTION);
+    drain_in_pause(t);
+    h->is_drained = true;
+    pause_end(&p);
+  }
+  cycle_phase goal = phase == EBB_EVACUATING   ? PHASE_EVACUATING
+                     : phase == EBB_MARK_ENDED ? PHASE_PROCESSING
+                                               : PHASE_MARKING;
+  while (h->is_held && h->space.phase < goal)
+    cycle_drive(t, CAUSE_REQUEST, INTENT_HOLD, EBB_FOREVER);
+}
+
+// ---- Colours
+
+static word begin_inspecting(pause_record *p, ebb_thread *t, const void *pointer) {
+  EBB_ROOTS(t, pointer);
+  pause_begin(p, thread_of(t), CAUSE_INSPECTION);
+  word object = object_in(thread_of(t)->space, (word)pointer);
+  if (!object) die("%p is not an object of this heap, so it has no colour", pointer);
+  return object;
+}
+
+static bool item_is_for(const space *s, word item, word object) {
+  return item & GRAY_AMBIGUOUS ? object_around(s, item & ~(word)GRAY_TAGS, false) == object
+                               : (item & ~(word)GRAY_KEPT) == object;
+}
+
+static ebb_color color_of(ebb_heap *h, word object) {
+  const space *s = &h->space;
+  if (object_is_live(s, object)) return EBB_BLACK;
+  if (!object_is_dead(s, object)) return EBB_KEPT;
+  FOR_EACH_ITEM(item, h->world.gray.chunks)
+  if (item_is_for(s, *item, object)) return EBB_GRAY;
+  return EBB_WHITE;
+}
+
+ebb_color ebb_color_of(ebb_thread *t, const void *pointer) {
+  pause_record p;
+  word object = begin_inspecting(&p, t, pointer);
+  ebb_color color = color_of(thread_of(t)->heap, object);
+  pause_end(&p);
+  return color;
+}
+
+static void make_white(ebb_heap *h, word object) {
+  space *s = &h->space;
+  word header = header_load(object);
+  size_t index = header_index(s, object),
+         count = header_is_large(header) ? 1 : object_bytes(object, header) / WORD_BYTES;
+  for (size_t i = index; i < index + count; i++) {
+    bit_clear(s->mark, i);
+    bit_clear(s->kept, i);
+  }
+  // An address outside every object is traced as nothing.
+  FOR_EACH_ITEM(item, h->world.gray.chunks)
+  if (item_is_for(s, *item, object))
+    *item = (page_start(s, s->page_count) + PAGE_BYTES) | GRAY_AMBIGUOUS;
+}
+
+void ebb_set_color(ebb_thread *self, void *pointer, ebb_color color) {
+  thread *t = thread_of(self);
+  space *s = t->space;
+  pause_record p;
+  word object = begin_inspecting(&p, self, pointer), header = header_load(object);
+  if (!space_promotes_black(s) || object_is_young(s, object) ||
+      (color == EBB_GRAY && s->phase != PHASE_MARKING))
+    die("ebb_set_color needs an old object and a collection that is held before its sweep");
+  make_white(t->heap, object);
+  s->has_kept |= color == EBB_KEPT;
+  if (color == EBB_GRAY) gray_push(t, object);
+  if (color >= EBB_BLACK)
+    object_claim(s, color == EBB_KEPT ? s->kept : s->mark, object, header,
+                 object_bytes(object, header));
+  pause_end(&p);
+}
+
+void ebb_scan_object(ebb_thread *self, void *pointer) {
+  thread *t = thread_of(self);
+  pause_record p;
+  word object = begin_inspecting(&p, self, pointer);
+  if (t->space->phase != PHASE_MARKING)
+    die("ebb_scan_object needs a collection that is held in marking");
+  if (!object_is_young(t->space, object)) mark_one(t, object);
+  pause_end(&p);
+}
+
+// ---- The checker
+
+typedef struct {
+  ebb_visitor visitor;
+  ebb_heap *heap;
+  word source;
+  bool holds;
+} tricolor_checker;
+
+static word check_colors(ebb_visitor *v, word *slot) {
+  tricolor_checker *c = (tricolor_checker *)v;
+  word target = object_in(v->space, *slot);
+  if (!target || !c->holds || object_is_live(v->space, target)) return target;
+  ebb_color color = color_of(c->heap, target);
+  bool source_is_live = object_is_live(v->space, c->source);
+  if (color == EBB_GRAY || (color == EBB_KEPT && !source_is_live)) return target;
+  char place[256];
+  describe_slot(c->source, slot, place, sizeof place);
+  fail(EBB_ECORRUPT, "%s is %s, and holds %s %p, which is %s", place,
+       source_is_live ? "black" : "kept", type_name(object_type(target)), (void *)target,
+       color == EBB_KEPT ? "only kept" : "white");
+  c->holds = false;
+  return target;
+}
+
+static void ignore_pair(ebb_visitor *v, word *key, word *value) { (void)v, (void)key, (void)value; }
+
+static void check_source(void *context, word object) {
+  tricolor_checker *c = context;
+  const space *s = c->visitor.space;
+  if (!object_is_young(s, object) && !object_is_dead(s, object))
+    scan_object(&c->visitor, c->source = object);
+}
+
+int ebb_no_black_to_white(ebb_thread *self) {
+  thread *t = thread_of(self);
+  pause_record p;
+  pause_begin(&p, t, CAUSE_INSPECTION);
+  if (t->heap->is_drained) drain_in_pause(t);  // What the barriers have shaded since.
+  tricolor_checker c = {{.space = t->space,
+                         .slot = check_colors,
+                         .interior = leave_interior,
+                         .weak = skip_weak,
+                         .pair = ignore_pair,
+                         .reference = skip_reference},
+                        .heap = t->heap,
+                        .holds = true};
+  if (space_promotes_black(t->space)) space_each_object(t->space, check_source, &c);
+  pause_end(&p);
+  return c.holds;
+}

@@ -1,0 +1,191 @@
+// The verifier: a second marker, serial and naive, with bitmaps of its own. For every slot that it
+// can reach, it checks that
+//
+//   1. what points into the heap points at the start of an object, and nothing into another heap;
+//   2. an old slot that holds a young object is remembered;
+//   3. once marking has ended, the object is marked.
+#include "inspect/inspect.h"
+
+#include <stdio.h>
+
+typedef struct {
+  ebb_visitor visitor;
+  ebb_heap *heap;
+  uint64_t *starts, *reached, *remembered;
+  word_list work;
+  word holder;  // 0 among the roots.
+  ebb_status status;
+} verifier;
+
+void describe_slot(word holder, const word *slot, char *text, size_t size) {
+  if (!holder) {
+    (void)snprintf(text, size, "the root at %p", (const void *)slot);
+    return;
+  }
+  const ebb_type *type = object_type(holder);
+  char field[96];
+  if ((word)slot - holder < object_bytes(holder, header_load(holder)))
+    type_name_slot(type, (word)slot - holder, field, sizeof field);
+  else
+    (void)snprintf(field, sizeof field, "at %p", (const void *)slot);
+  (void)snprintf(text, size, "%s %p, field %s", type_name(type), (void *)holder, field);
+}
+
+static word broken(verifier *v, const char *rule, const word *slot, const char *detail) {
+  char place[256];
+  if (v->status != EBB_OK) return 0;
+  describe_slot(v->holder, slot, place, sizeof place);
+  v->status = fail(EBB_ECORRUPT, "%s: %s holds %p, %s", rule, place, (void *)*slot, detail);
+  return 0;
+}
+
+static bool is_object(const verifier *v, word object) {
+  const space *s = v->visitor.space;
+  return object > s->base && page_at(s, object) < s->top &&
+         bit_test(v->starts, header_index(s, object));
+}
+
+static word report_bad_address(verifier *v, const word *slot, word address) {
+  const space *s = v->visitor.space;
+  if (!address_is_stale(s, address) && object_around(s, address, true))
+    return broken(v, "interior pointer or forgotten root", slot,
+                  "which is in the middle of an object");
+  return broken(v, "forgotten root", slot,
+                "where there is no object now. It was kept across a safepoint in a variable that "
+                "is not rooted");
+}
+
+static bool slot_is_remembered(const verifier *v, const word *slot) {
+  const space *s = v->visitor.space;
+  const world *w = &v->heap->world;
+  if (!v->holder || !w->remembers || w->remembered_overflowed || object_is_young(s, v->holder))
+    return true;
+  if (header_load(v->holder) & HEADER_CHANGING) return true;
+  return !object_type(v->holder)->trace && space_contains(s, (word)slot) &&
+         bit_test(v->remembered, word_index(s, (word)slot));
+}
+
+static word verify_edge(verifier *v, const word *slot, word object) {
+  const space *s = v->visitor.space;
+  if (!is_object(v, object)) return report_bad_address(v, slot, object);
+  if (object_is_young(s, object) && !slot_is_remembered(v, slot))
+    return broken(v, "forgotten barrier", slot,
+                  "a young object stored into an old one without ebb_store or ebb_will_change");
+  if (s->phase == PHASE_PROCESSING && object_is_dead(s, object))
+    return broken(v, "forgotten barrier", slot,
+                  "which marking missed: a slot that held it was overwritten without ebb_store or "
+                  "ebb_will_change");
+  if (bit_test(v->reached, header_index(s, object))) return object;
+  bit_set(v->reached, header_index(s, object));
+  if (word_list_reserve(&v->work, 1))
+    v->work.items[v->work.count++] = object;
+  else if (v->status == EBB_OK)
+    v->status = fail(EBB_ENOMEM, "malloc failed while verifying");
+  return object;
+}
+
+static word verify_slot(ebb_visitor *visitor, word *slot) {
+  verifier *v = (verifier *)visitor;
+  word object = object_in(visitor->space, *slot);
+  if (object) return verify_edge(v, slot, object);
+  if (*slot == POISON)
+    return broken(v, "forgotten root", slot,
+                  "which was read from an object after it had moved or died");
+  if (*slot && *slot % WORD_BYTES == 0 && registry_other_heap_holds(&v->heap->world, *slot))
+    return broken(v, "foreign object", slot, "which is another heap's object");
+  return 0;
+}
+
+static word verify_interior(ebb_visitor *visitor, word *slot) {
+  word object = object_around(visitor->space, *slot - 1, true);
+  verify_edge((verifier *)visitor, slot, object ? object : *slot);
+  return *slot;
+}
+
+// A word that merely looks like a pointer may have come to do so since marking began.
+static void verify_ambiguous(ebb_visitor *visitor, word address) {
+  word object = object_around(visitor->space, address, true);
+  verifier *v = (verifier *)visitor;
+  if (object && visitor->space->phase == PHASE_IDLE && !v->holder) verify_edge(v, &object, object);
+}
+
+void skip_weak(ebb_visitor *v, word *slot) { (void)v, (void)slot; }
+void skip_reference(ebb_visitor *v, reference *ref) { (void)v, (void)ref; }
+
+static void verify_pair_if_key_lives(ebb_visitor *v, word *key, word *value) {
+  word object = object_in(v->space, *key);
+  if (!object || !object_is_dead(v->space, object)) verify_slot(v, value);
+}
+
+static void verify_entry(void *context, entry *e) {
+  verifier *v = context;
+  const space *s = v->visitor.space;
+  entry_visit_roots(e, &v->visitor);
+  if (e->link && !is_object(v, e->object))
+    broken(v, "stale entry", &e->object, "which is keyed by an address where there is no object");
+  else if (e->kind == ENTRY_FINALIZER ||
+           (e->kind == ENTRY_WEAK_HANDLE && e->link && s->phase != PHASE_PROCESSING))
+    verify_slot(&v->visitor, &e->object);
+}
+
+// A frame below the stack pointer belongs to a function that has returned.
+static void verify_frames(verifier *v, const thread *t) {
+  void **slow = t->fast.roots;
+  size_t depth = 0;
+  for (void **frame = t->fast.roots; frame && v->status == EBB_OK; frame = frame[0]) {
+    bool is_gone = !t->coroutine && (word)frame >= t->stack_low &&
+                   (word)frame < t->stack.view.low && t->stack.view.low < t->stack_high;
+    if (is_gone || (word)frame % WORD_BYTES || (word)frame < PAGE_BYTES || frame[0] == slow)
+      v->status = fail(EBB_ECORRUPT,
+                       "broken root frame at %p: a block with EBB_ROOTS was left by longjmp "
+                       "without ebb_roots_restore, or by a computed goto",
+                       (void *)frame);
+    if (depth++ % 2) slow = slow[0];
+  }
+}
+
+static void note_object(void *context, word object) {
+  verifier *v = context;
+  bit_set(v->starts, header_index(v->visitor.space, object));
+}
+
+static void verify_reachable(verifier *v) {
+  ebb_heap *h = v->heap;
+  for (const thread *t = h->world.threads; t; t = t->next) verify_frames(v, t);
+  if (v->status != EBB_OK) return;
+  space_each_object(&h->space, note_object, v);
+  FOR_EACH_ITEM(slot, h->world.remembered.chunks)
+  bit_set(v->remembered, word_index(&h->space, *slot));
+  world_visit_roots(&h->world, &v->visitor);
+  world_visit_ambiguous(&h->world, &v->visitor);
+  entries_each(&h->lifetime, verify_entry, v);
+  if (h->space.phase == PHASE_PROCESSING) {  // Until the sweep, these may point at the dead.
+    v->visitor.weak = skip_weak;
+    v->visitor.reference = skip_reference;
+    v->visitor.pair = verify_pair_if_key_lives;
+  }
+  while (v->status == EBB_OK && v->work.count)
+    scan_object(&v->visitor, v->holder = v->work.items[--v->work.count]);
+}
+
+ebb_status verify_heap(ebb_heap *h) {
+  size_t words = h->space.top * PAGE_BITMAP_WORDS;
+  uint64_t *bitmaps = calloc(3 * words + 1, sizeof *bitmaps);
+  if (!bitmaps) return fail(EBB_ENOMEM, "malloc failed while verifying");
+  verifier v = {{.space = &h->space,
+                 .slot = verify_slot,
+                 .interior = verify_interior,
+                 .ambiguous = verify_ambiguous},
+                .heap = h,
+                .starts = bitmaps,
+                .reached = bitmaps + words,
+                .remembered = bitmaps + 2 * words};
+  verify_reachable(&v);
+  free(bitmaps);
+  free(v.work.items);
+  return v.status;
+}
+
+void verify_or_die(ebb_heap *h, const char *when) {
+  if (verify_heap(h) == EBB_ECORRUPT) die("%s (found %s)", ebb_error_message(), when);
+}

@@ -1,0 +1,94 @@
+// What becomes of each kind of entry when its object dies.
+#include "lifetime/lifetime.h"
+
+enum { PRUNE_BATCH = 128 };
+
+static void entry_become(entry *e, entry_kind kind, entry_list *list) {
+  entry_unkey(e);
+  e->kind = kind;
+  entry_list_add(list, e);
+}
+
+void entry_expire(lifetime *l, entry *e, entry_list *due) {
+  switch ((entry_kind)e->kind) {
+    case ENTRY_WEAK_HANDLE:
+      entry_unkey(e);
+      POKE(e->object, 0);  // Its readers take no lock.
+      return;
+    case ENTRY_FINALIZER:
+      l->finalizer_count--;
+      entry_become(e, ENTRY_DUE_FINALIZER, due);
+      entry_record_roots(l->space, e);
+      return;
+    case ENTRY_CLEANER:
+      ((ebb_cleaner *)e->data)->registration = NULL;
+      entry_become(e, ENTRY_DUE_CLEANER, due);
+      return;
+    case ENTRY_SIDE:
+      e->owner = (word)((ebb_side_table *)e->owner)->release;
+      if (!e->owner) break;
+      entry_become(e, ENTRY_DUE_RELEASE, due);
+      return;
+    case ENTRY_TYPE: entry_become(e, ENTRY_DEAD_TYPE, &l->dead_types); return;
+    case ENTRY_DESTRUCTOR: object_type(e->object)->destructor((void *)e->object); break;
+    default: break;
+  }
+  entry_free(l, e);
+}
+
+static bool entry_has_expired(const space *s, const entry *e) {
+  if (e->kind == ENTRY_FREE || !e->link) return false;
+  if (e->kind == ENTRY_AWAITED) return true;
+  return e->kind == ENTRY_FINALIZER ? !object_is_live(s, e->object) : object_is_dead(s, e->object);
+}
+
+bool entries_prune_some(lifetime *l) {
+  int count = 0;
+  spin_lock_politely(&l->lock);
+  for (entry *e; count < PRUNE_BATCH && (e = entry_cursor_next(&l->prune_cursor)); count++)
+    if (entry_has_expired(l->space, e)) entry_expire(l, e, &l->becoming_due);
+  spin_unlock(&l->lock);
+  return count;
+}
+
+void due_publish(lifetime *l, entry_list *due) {
+  if (!due->first) return;
+  *(l->due.first ? &l->due.last->next : &l->due.first) = due->first;
+  l->due.last = due->last;
+  POKE(l->due.count, l->due.count + due->count);
+  l->due_is_sorted = false;
+  *due = (entry_list){0};
+  SEQ_ADD(l->due_signal, 1);
+  os_wake(&l->due_signal);
+}
+
+void dead_types_free(lifetime *l) {
+  for (entry *e; (e = entry_list_take(&l->dead_types));) {
+    free((void *)e->data);
+    entry_free(l, e);
+  }
+}
+
+static void release_at_shutdown(void *l, entry *e) {
+  entry_list due = {0};
+  if (e->kind == ENTRY_DESTRUCTOR || e->kind == ENTRY_SIDE) entry_expire(l, e, &due);
+  if (e->kind == ENTRY_DUE_RELEASE) ((void (*)(void *))e->owner)((void *)e->data);
+}
+
+static void free_type_at_shutdown(void *unused, entry *e) {
+  (void)unused;
+  if (e->kind == ENTRY_TYPE || e->kind == ENTRY_DEAD_TYPE) free((void *)e->data);
+}
+
+void lifetime_destroy(lifetime *l) {
+  entries_each(l, release_at_shutdown, l);
+  entries_each(l, free_type_at_shutdown, NULL);  // After the destructors, which they name.
+  for (ebb_side_table *next; l->side_tables; l->side_tables = next) {
+    next = l->side_tables->next;
+    free(l->side_tables);
+  }
+  for (entry_block *next; l->blocks; l->blocks = next) {
+    next = l->blocks->next;
+    free(l->blocks);
+  }
+}

@@ -1,0 +1,142 @@
+// The write barrier's slow path. A store into an old object keeps three invariants:
+//
+//   1. Every old slot that holds a young object is remembered, by slot or by its object, unless
+//      this nursery is to be promoted in place.
+//   2. Whatever was reachable when marking began is marked when it ends. The overwritten value is
+//      shaded, or the program could move the only path to it behind the marker. Objects promoted
+//      meanwhile are born marked, so stores into young objects log nothing.
+//   3. Slots that point into sparse pages are recorded: see heap/sparse.c.
+//
+// A store is no safepoint, so each of these has a way out when its buffer cannot grow.
+#include "mutator/thread.h"
+
+// What a remembered slot or object costs a young collection, in bytes of nursery.
+enum { REMEMBERED_SLOT_COST = 16, CHANGED_OBJECT_COST = 256 };
+
+void barrier_configure(thread *t) {
+  t->fast.watched = (uint8_t)(PAGE_SPARSE | (t->world->remembers ? PAGE_HAS_YOUNG : 0));
+  t->fast.reports_all = t->space->phase == PHASE_MARKING || t->world->checks_calls;
+}
+
+void gray_overflow(thread *t, word item) {
+  space *s = t->space;
+  word object = item & ~(word)GRAY_TAGS;
+  if (item & GRAY_AMBIGUOUS) object = object_around(s, object, false);
+  if (!object) return;
+  if (!(item & GRAY_ELEMENTS)) {
+    word header = header_load(object);
+    size_t bytes = object_bytes(object, header);
+    if (!object_claim(s, item & GRAY_KEPT ? s->kept : s->mark, object, header, bytes)) return;
+    COUNT(t->world->marked_bytes, bytes);
+  }
+  COUNT(t->world->mark_overflows, 1);
+  chore_add(s, CHORE_RESCAN, home_page(s, object));
+}
+
+// Testing marks a chunk at a time overlaps the cache misses, and most are marked already.
+static NOINLINE void sift_gray_buffer(thread *t) {
+  const space *s = t->space;
+  word *kept = t->gray.floor;
+  for (const word *item = kept; item < t->gray.top; item++) {
+    *kept = *item;
+    kept += (*item & GRAY_TAGS) || !bit_test(s->mark, header_index(s, *item));
+  }
+  t->gray.top = kept;
+  if (kept - t->gray.floor > CHUNK_WORDS / 2)
+    stack_publish(&t->space->pool, &t->gray, &t->world->gray);
+}
+
+ALWAYS_INLINE void shade_object(thread *t, word object) {
+  if (UNLIKELY(t->gray.top == t->gray.ceiling) && t->gray.top) sift_gray_buffer(t);
+  gray_push(t, object);
+}
+
+void shade(thread *t, word bits) {
+  const space *s = t->space;
+  word object = s->phase == PHASE_MARKING ? object_in(s, bits) : 0;
+  if (object && !object_is_live(s, object)) shade_object(t, object);
+}
+
+static NOINLINE void remember_in_new_chunk(thread *t, word *slot) {
+  world *w = t->world;
+  chunk_pool *pool = &t->space->pool;
+  if (PEEK(w->remembered_overflowed)) return;
+  COUNT(w->nursery_bytes, t->remembered.top ? CHUNK_WORDS * REMEMBERED_SLOT_COST : 0);
+  bool has_share = COUNT(w->remembered_chunks, 1) < (size_t)(pool->end - pool->first) / 2;
+  if (has_share && stack_push(pool, &t->remembered, (word)slot)) return;
+  POKE(w->remembered_overflowed, true);
+  stack_clear(pool, &t->remembered);
+}
+
+// Keeps the three invariants for an old slot that has gone from `before` to `value`.
+ALWAYS_INLINE void report_store(thread *t, word *slot, word before, word value) {
+  space *s = t->space;
+  word old = object_in(s, before), object = object_in(s, value);
+  bool was_young = old && object_is_young(s, old);
+  if (s->phase == PHASE_MARKING && old && !was_young) shade_object(t, old);
+  if (!object || !(state_at(s, object) & t->fast.watched)) return;
+  if (!object_is_young(s, object)) {
+    sparse_record_if_needed(s, object, (word)slot);
+  } else if (!was_young) {  // Otherwise it is remembered already.
+    if (UNLIKELY(t->remembered.top == t->remembered.ceiling))
+      remember_in_new_chunk(t, slot);
+    else
+      *t->remembered.top++ = (word)slot;
+  }
+}
+
+ALWAYS_INLINE bool slot_is_old(const space *s, const word *slot) {
+  return LIKELY(state_at(s, (word)slot) == PAGE_OLD) || !slot_is_young(s, (word)slot);
+}
+
+ALWAYS_INLINE bool store_needs_report(thread *t, word *slot, word value) {
+  if (!space_contains(t->space, (word)slot)) return false;
+  if (UNLIKELY(t->world->checks_calls)) check_store(t, slot, value);
+  return slot_is_old(t->space, slot);
+}
+
+void barrier_update(thread *t, word *slot, word value) {
+  // acquire: pairs with the store of a young object, and so shows the state of its page.
+  word before = LOAD_ACQUIRE(*slot);
+  STORE_RELEASE(*slot, value);  // As in ebb_store.
+  if (slot_is_old(t->space, slot)) report_store(t, slot, before, value);
+}
+
+void ebb_store_slow(ebb_thread *t, void *slot, void *value) {
+  if (UNLIKELY(thread_of(t)->world->checks_calls)) check_store(thread_of(t), slot, (word)value);
+  barrier_update(thread_of(t), slot, (word)value);
+}
+
+int ebb_cas(ebb_thread *t, void *slot, void *expected, void *desired) {
+  bool is_old = store_needs_report(thread_of(t), slot, (word)desired);
+  word before = (word)expected;
+  if (!SEQ_CAS(*(word *)slot, before, (word)desired)) return 0;
+  if (is_old) report_store(thread_of(t), slot, before, (word)desired);
+  return 1;
+}
+
+void *ebb_exchange(ebb_thread *t, void *slot, void *value) {
+  bool is_old = store_needs_report(thread_of(t), slot, (word)value);
+  word before = SEQ_SWAP(*(word *)slot, (word)value);
+  if (is_old) report_store(thread_of(t), slot, before, (word)value);
+  return (void *)before;
+}
+
+void ebb_copy_refs(ebb_thread *t, void *to, const void *from, size_t count) {
+  if (!count) return;
+  void **target = to;
+  const word *source = from;
+  if (!store_needs_report(thread_of(t), to, *source))
+    memmove(to, from, count * WORD_BYTES);
+  else if ((word)to < (word)from)
+    for (size_t i = 0; i < count; i++) (ebb_store)(t, target + i, ebb_load_acquire(source + i));
+  else
+    for (size_t i = count; i-- > 0;) (ebb_store)(t, target + i, ebb_load_acquire(source + i));
+}
+
+void remember_change(thread *t, word object) {
+  COUNT(t->world->nursery_bytes, CHANGED_OBJECT_COST);
+  if (stack_push(&t->space->pool, &t->changed, object)) return;
+  POKE(t->world->changed_overflowed, true);
+  POKE(t->world->remembered_overflowed, true);
+}

@@ -1,0 +1,52 @@
+// The nursery's size. It stays small, and so in cache, until copying costs the program real time;
+// it shrinks to keep a copy within its budget. After a copy that was given up, nurseries are
+// promoted in place for long enough that the wasted time is a small share.
+#include "policy/policy.h"
+
+#define NURSERY_LEAST (256 * KIB)
+#define NURSERY_FIRST (2 * MIB)
+#define NURSERY_MOST (32 * MIB)
+#define NURSERY_IN_PLACE (8 * MIB)  // Promoting takes a little time per page.
+
+nursery_policy nursery_policy_new(size_t limit, int64_t pause_goal_ns) {
+  size_t largest = size_min(NURSERY_MOST, limit / 4);
+  return (nursery_policy){.size = size_min(NURSERY_FIRST, largest),
+                          .largest = largest,
+                          .copy_budget_ns = pause_goal_ns / 2};  // The rest is for an undo.
+}
+
+size_t nursery_policy_size(const nursery_policy *n) {
+  return nursery_policy_copies(n) ? n->size : size_min(n->largest, NURSERY_IN_PLACE);
+}
+
+static void promote_in_place_for_a_while(nursery_policy *n, int64_t wasted_ns) {
+  n->in_place_ns = wasted_ns * (INT64_C(2) << n->failures);
+  if (n->failures < 6) n->failures++;
+}
+
+static void resize_after_copy(nursery_policy *n, young_report report) {
+  if (report.pause_ns > n->copy_budget_ns / 3 * 2)
+    n->size -= n->size / 4;
+  else if (report.allocated < n->size / 2)
+    return;  // Cut short, so it says little about a full one.
+  else if (report.pause_ns < n->copy_budget_ns / 3 && report.pause_ns * 100 > report.program_ns)
+    n->size *= 2;
+  n->failures = 0;
+}
+
+void nursery_policy_update(nursery_policy *n, young_report report, size_t room) {
+  switch (report.outcome) {
+    case YOUNG_COPIED: resize_after_copy(n, report); break;
+    case YOUNG_NOT_TRIED: n->in_place_ns -= time_min(n->in_place_ns, report.program_ns); break;
+    case YOUNG_MOSTLY_LIVE:
+      if (n->size >= n->largest) promote_in_place_for_a_while(n, report.pause_ns);
+      n->size *= 4;  // Objects may yet die in a larger one.
+      break;
+    case YOUNG_OUT_OF_TIME:
+    case YOUNG_NO_ROOM:
+      n->size /= 2;
+      promote_in_place_for_a_while(n, report.pause_ns);
+      break;
+  }
+  n->size = size_min(size_max(size_min(n->size, room / 2), NURSERY_LEAST), n->largest);
+}

@@ -1,0 +1,67 @@
+// The pacer.
+//
+// A snapshot collector keeps what is promoted during a cycle until the end of the next, so the heap
+// peaks at the live data plus twice the runway. The runway is therefore at most half the headroom,
+// and a program that would overrun it marks for itself.
+#include "policy/policy.h"
+
+#define HEADROOM_LEAST (4 * MIB)
+#define HEADROOM_FOR_ANY_HEAP (42 * MIB)
+
+static size_t headroom(const pacer *p) { return size_less(p->goal, p->live); }
+
+pacer pacer_new(size_t limit, unsigned markers) {
+  pacer p = {.limit = limit, .markers = markers};
+  pacer_set_nursery(&p, 0);
+  return p;
+}
+
+// Memory buys time only while marking is a real share of it: eight leads keep a marker busy for
+// about a seventh of the time.
+void pacer_set_nursery(pacer *p, size_t nursery) {
+  size_t wanted = size_max(8 * p->lead, size_max(HEADROOM_LEAST, p->live / 5 * 2)) + nursery;
+  size_t most = p->live / 10 * 9 + HEADROOM_FOR_ANY_HEAP;
+  size_t room = size_less(p->limit, p->live);
+  p->goal = p->live + size_min(size_min(wanted, most), room - room / 8);
+}
+
+bool pacer_should_start(const pacer *p, size_t occupied, size_t promoted) {
+  size_t lead = size_min(p->markers ? p->lead + p->lead / 4 : SIZE_MAX, headroom(p) / 2);
+  // A heap that stays over its goal, such as one full of pins, must not collect without end.
+  return occupied + lead >= p->goal && promoted > headroom(p) / 8;
+}
+
+void pacer_start(pacer *p, size_t occupied) {
+  size_t room = size_less(p->limit, occupied) / 4 * 3;
+  size_t runway = size_max(size_less(p->goal, occupied), headroom(p) / 4);
+  p->occupied = size_max(occupied, p->live);
+  p->runway = size_min(size_min(runway, headroom(p) / 2), room) + 1;
+  p->extension = size_min((p->occupied - p->live) / 2, size_less(room, p->runway)) + 1;
+}
+
+bool pacer_is_behind(const pacer *p, size_t promoted, size_t marked) {
+  double expected = (double)p->live, due = 0;
+  if (promoted <= p->runway) {
+    // The first eighth is free, so that a marker has time to wake.
+    due = expected * ((double)promoted / (double)p->runway * 8 - 1) / 7;
+  } else {
+    double share = (double)(promoted - p->runway) / (double)p->extension;
+    if (share >= 1) return true;
+    due = expected + ((double)p->occupied - expected) * share;
+  }
+  return (double)marked < due;
+}
+
+void pacer_finish(pacer *p, cycle_report report, size_t nursery) {
+  double rate = (double)report.promoted / (double)(report.program_ns > 0 ? report.program_ns : 1);
+  double lead = rate * (double)report.marking_ns / (p->markers ? p->markers : 1);
+  size_t measured = lead < (double)p->limit ? (size_t)lead : p->limit;
+  // Quick to rise and slow to fall: a late start costs more than an early one.
+  p->lead = size_max(measured, (measured + p->lead) / 2);
+  p->live = report.marked;
+  pacer_set_nursery(p, nursery);
+}
+
+size_t pacer_external_trigger(const pacer *p, size_t retained) {
+  return retained + size_max(16 * MIB, (retained + p->live) / 4);
+}
