@@ -32,15 +32,9 @@ target_compile_options(ebb_parts PUBLIC -UNDEBUG)
 target_link_libraries(ebb_parts PUBLIC -pthread)
 
 file(GLOB support CONFIGURE_DEPENDS ${ebb_SOURCE_DIR}/tests/support/*.c)
-if(support)
-  add_library(ebb_test_support STATIC ${support})
-  set(scope PUBLIC)
-else()
-  add_library(ebb_test_support INTERFACE)
-  set(scope INTERFACE)
-endif()
-target_include_directories(ebb_test_support ${scope} ${ebb_SOURCE_DIR}/tests)
-target_link_libraries(ebb_test_support ${scope} ebb_parts ebb_cmocka m)
+add_library(ebb_test_support STATIC ${support})
+target_include_directories(ebb_test_support PUBLIC ${ebb_SOURCE_DIR}/tests)
+target_link_libraries(ebb_test_support PUBLIC ebb_parts ebb_cmocka m)
 
 # ebb_add_test(NAME COMMAND...): a test that cannot hang the run.
 function(ebb_add_test name)

@@ -164,4 +164,4 @@ TEST(what_exchange_takes_during_marking_survives) {
   ebb_run_to(t, EBB_IDLE);
 }
 
-int main(int argc, char **argv) { return run_tests(argc, argv); }
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -52,4 +52,4 @@ TEST(native_bytes_alone_bring_a_collection) {
   assert_true(stats_of(t).young_collections + stats_of(t).full_collections > 0);
 }
 
-int main(int argc, char **argv) { return run_tests(argc, argv); }
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }

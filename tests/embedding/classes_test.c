@@ -74,4 +74,4 @@ TEST_IN_EVERY_MODE("", a_type_outlasts_the_destructors_of_its_last_instances) {
   assert_int_equal(__atomic_load_n(&destroyed, __ATOMIC_RELAXED), 2);
 }
 
-int main(int argc, char **argv) { return run_tests(argc, argv); }
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }

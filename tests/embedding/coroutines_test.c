@@ -194,4 +194,4 @@ TEST_WITHOUT_HEAP(a_young_collection_reads_none_of_100000_suspended_stacks) {
   assert_int_equal(munmap(stacks, bytes), 0);
 }
 
-int main(int argc, char **argv) { return run_tests(argc, argv); }
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -114,4 +114,4 @@ TEST_WITHOUT_HEAP(a_header_of_another_version_is_refused) {
   ebb_heap_destroy(heap);
 }
 
-int main(int argc, char **argv) { return run_tests(argc, argv); }
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -51,4 +51,4 @@ TEST_IN_EVERY_MODE("finalizers=manual", a_finalizer_may_jump_out_and_the_rest_st
   for (size_t i = 0; i < 3; i++) assert_true(is_gone(t, weak[i]));
 }
 
-int main(int argc, char **argv) { return run_tests(argc, argv); }
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -29,4 +29,4 @@ TEST_IN_EVERY_MODE("", memory_that_is_given_back_is_zero_and_its_neighbours_are_
   }
 }
 
-int main(int argc, char **argv) { return run_tests(argc, argv); }
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }

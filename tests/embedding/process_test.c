@@ -136,4 +136,4 @@ TEST_WITHOUT_HEAP(the_log_names_a_thread_that_is_late_to_a_safepoint) {
   assert_contains(log, "dawdler");
 }
 
-int main(int argc, char **argv) { return run_tests(argc, argv); }
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -260,4 +260,4 @@ TEST(an_object_is_a_root_until_its_last_close) {
   assert_true(is_gone(t, weak));
 }
 
-int main(int argc, char **argv) { return run_tests(argc, argv); }
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }

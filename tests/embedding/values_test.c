@@ -157,4 +157,4 @@ TEST_WITHOUT_HEAP(a_conservative_stack_sees_a_boxed_local) {
   close_heap(t);
 }
 
-int main(int argc, char **argv) { return run_tests(argc, argv); }
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }
