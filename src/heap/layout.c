@@ -146,6 +146,6 @@ void space_forbid(const space *s, word start, word end) {
 }
 
 word tagged_object_in(const space *s, word bits) {
-  if (s->box_mask && (bits & s->box_mask) == s->box_bits) bits &= ~s->box_mask;
+  bits = without_box(s, bits);
   return (s->pointer_tags >> (bits & 7) & 1) && space_contains(s, bits) ? bits & ~(word)7 : 0;
 }

@@ -158,6 +158,9 @@ static inline uint32_t home_page(const space *s, word address) {
   return page_is_small(s, p) ? p : s->pages[p].first;
 }
 
+static inline word without_box(const space *s, word bits) {
+  return (bits & s->box_mask) == s->box_bits ? bits & ~s->box_mask : bits;
+}
 INTERNAL word tagged_object_in(const space *s, word bits);
 
 // The object that a slot's bits refer to, or 0.

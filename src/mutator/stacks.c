@@ -26,7 +26,7 @@ static void words_visit(ebb_visitor *v, word low, word high, void *side_stack) {
     high -= count * WORD_BYTES;
     checker_read_words(batch, (word *)high, count);
     while (count--) {
-      word address = batch[count];
+      word address = without_box(v->space, batch[count]);
       if (space_contains(v->space, address)) v->ambiguous(v, address);
       // It may be just past the end of an object.
       if (space_contains(v->space, address - 1) && address % WORD_BYTES == 0)
