@@ -43,8 +43,10 @@ static __attribute__((noinline)) void store_without_barrier(ebb_thread *t, node 
 }
 
 static void miss_a_barrier(ebb_thread *t) {
-  store_without_barrier(t, new_old_node(t, 1));
+  node *old = new_old_node(t, 1);
+  store_without_barrier(t, old);
   new_node(t, 3);
+  ebb_keep_alive(old);
 }
 
 TEST_WITHOUT_HEAP(at_step_one_a_missed_barrier_is_named) {
@@ -75,6 +77,7 @@ TEST_IN_EVERY_MODE("", a_static_image_keeps_its_objects_until_it_is_unregistered
   symbols[1].binding = new_node(t, 2);
   uintptr_t before = disguised(symbols[1].binding);
   ebb_handle *in_range = watch(t, globals[99]), *visited = watch(t, symbols[1].binding);
+  ebb_collect(t, EBB_YOUNG);
   collect_fully(t);
   assert_ptr_equal(ebb_handle_get(t, in_range), globals[99]);
   assert_ptr_equal(ebb_handle_get(t, visited), symbols[1].binding);

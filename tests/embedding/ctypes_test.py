@@ -6,7 +6,7 @@ import unittest
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
 
 LIBRARY, BINDING = sys.argv[1:3]
-COMPACT = 2
+YOUNG, COMPACT = 0, 2
 
 
 class FromPython(unittest.TestCase):
@@ -27,7 +27,7 @@ class FromPython(unittest.TestCase):
             slot = ebb.ebb_handle_get(thread, outer) + 8 * i
             ebb.ebb_store(thread, slot, ebb.ebb_handle_get(thread, inner))
             ebb.ebb_handle_free(c_void_p(thread), c_void_p(inner))
-            ebb.ebb_collect(c_void_p(thread), c_int(COMPACT))
+            ebb.ebb_collect(c_void_p(thread), c_int(COMPACT if i % 2 else YOUNG))
 
         array = ebb.ebb_handle_get(thread, outer)
         self.assertNotEqual(array, before)

@@ -54,7 +54,7 @@ static void a_finalizer_may_throw_and_the_rest_stay_pending(void **state) {
   for (int i = 0; i < 2; i++) ebb_finalizer_add(t, chain(t, nullptr, 1, 1), overflow, nullptr);
   ebb_collect(t, EBB_FULL);
   for (int i = 0; i < 3; i++) {
-    assert_int_equal(throws([&] { ebb_run_finalizers(t); }), i < 2);
+    assert_int_equal(finalizers_all_returned(t), i == 2);
     assert_null(ebb_roots_save(t).frame);
     ebb_collect(t, EBB_COMPACT);
   }

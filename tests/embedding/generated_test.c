@@ -108,7 +108,7 @@ TEST_WITH("stress=1 verify=on", the_exported_twins_do_what_the_macros_do) {
 
 TEST_WITHOUT_HEAP(a_header_of_another_version_is_refused) {
   assert_null(ebb_heap_create_checked(NULL, EBB_ABI + 1));
-  assert_error(EBB_EINVAL, "header");
+  assert_error(EBB_EINVAL, "ebb.h of ABI");
   ebb_heap *heap = TWIN(ebb_heap_create)(NULL);
   assert_non_null(heap);
   ebb_heap_destroy(heap);

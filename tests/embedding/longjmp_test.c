@@ -19,6 +19,7 @@ TEST_IN_EVERY_MODE("verify=on", a_jump_drops_the_frames_it_leaves_and_keeps_the_
   EBB_ROOTS(t, outer);
   uintptr_t before = disguised(outer);
   assert_true(protected_call(t, catch_then_return));
+  ebb_collect(t, EBB_YOUNG);
   collect_fully(t);
   assert_true(is_gone(t, abandoned));
   assert_int_equal(outer->number, 1);

@@ -28,6 +28,7 @@ TEST_IN_EVERY_MODE("", references_in_malloc_memory_follow_their_objects) {
   EBB_ROOTS(t, l);
   append_nodes(t, l, 1);
   uintptr_t before = disguised(l->items[0]);
+  ebb_collect(t, EBB_YOUNG);
   for (int round = 0; round < 5; round++) {
     append_nodes(t, l, 1000);
     collect_fully(t);

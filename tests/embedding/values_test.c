@@ -63,6 +63,7 @@ TEST_WITHOUT_HEAP(the_barrier_sees_through_tags_in_every_phase) {
 TEST_WITHOUT_HEAP(handles_and_registered_roots_keep_tags) {
   t = open_heap_like(tagged, "");
   static value global;
+  make_garbage(t, KIB);
   assert_ok(ebb_root_add(t, &global));
   global = cons(t, fixnum(1), 0);
   ebb_handle *handle = ebb_handle_new(t, (void *)cons(t, fixnum(2), 0));
