@@ -75,14 +75,12 @@ TEST_IN_EVERY_MODE("", a_static_image_keeps_its_objects_until_it_is_unregistered
   register_image(t);
   globals[99] = new_node(t, 1);
   symbols[1].binding = new_node(t, 2);
-  uintptr_t before = disguised(symbols[1].binding);
   ebb_handle *in_range = watch(t, globals[99]), *visited = watch(t, symbols[1].binding);
-  ebb_collect(t, EBB_YOUNG);
+  assert_int_equal(young_collection_changes(t, &symbols[1].binding), current_mode()->moves);
   collect_fully(t);
   assert_ptr_equal(ebb_handle_get(t, in_range), globals[99]);
   assert_ptr_equal(ebb_handle_get(t, visited), symbols[1].binding);
   assert_int_equal(((node *)globals[99])->number + ((node *)symbols[1].binding)->number, 3);
-  assert_int_equal(disguised(symbols[1].binding) != before, current_mode()->moves);
 
   assert_ok(ebb_root_range_remove(t, globals));
   assert_ok(ebb_root_callback_remove(t, visit_symbols, symbols));

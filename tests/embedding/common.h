@@ -28,6 +28,13 @@ static inline void finish_and_churn(ebb_thread *t) {
   require(ebb_verify(t) == EBB_OK);
 }
 
+// Whether a young collection changes a slot that is not itself in the heap.
+static inline bool young_collection_changes(ebb_thread *t, void *const *slot) {
+  uintptr_t before = disguised(*slot);
+  ebb_collect(t, EBB_YOUNG);
+  return disguised(*slot) != before;
+}
+
 // A weak handle to an object, to learn of its death through is_gone.
 static inline ebb_handle *watch(ebb_thread *t, void *object) {
   ebb_handle *weak = ebb_weak_handle_new(t, object);

@@ -22,6 +22,8 @@ class FromPython(unittest.TestCase):
         outer = self.new_refs(ebb, thread, 10)
         ebb.ebb_length.restype = c_size_t
         before = ebb.ebb_handle_get(thread, outer)
+        ebb.ebb_collect(c_void_p(thread), c_int(YOUNG))
+        self.assertNotEqual(ebb.ebb_handle_get(thread, outer), before)
         for i in range(10):
             inner = self.new_refs(ebb, thread, i)
             slot = ebb.ebb_handle_get(thread, outer) + 8 * i
@@ -30,7 +32,6 @@ class FromPython(unittest.TestCase):
             ebb.ebb_collect(c_void_p(thread), c_int(COMPACT if i % 2 else YOUNG))
 
         array = ebb.ebb_handle_get(thread, outer)
-        self.assertNotEqual(array, before)
         lengths = [ebb.ebb_length(c_void_p.from_address(array + 8 * i)) for i in range(10)]
         self.assertEqual(lengths, list(range(10)))
         self.assertEqual(ebb.ebb_is_heap_pointer(c_void_p(heap), c_void_p(array)), 1)

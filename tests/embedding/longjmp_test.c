@@ -17,13 +17,11 @@ static void catch_then_return(ebb_thread *t) { require(!protected_call(t, root_t
 TEST_IN_EVERY_MODE("verify=on", a_jump_drops_the_frames_it_leaves_and_keeps_the_rest) {
   node *outer = new_node(t, 1);
   EBB_ROOTS(t, outer);
-  uintptr_t before = disguised(outer);
   assert_true(protected_call(t, catch_then_return));
-  ebb_collect(t, EBB_YOUNG);
+  assert_int_equal(young_collection_changes(t, (void **)&outer), current_mode()->moves);
   collect_fully(t);
   assert_true(is_gone(t, abandoned));
   assert_int_equal(outer->number, 1);
-  assert_int_equal(disguised(outer) != before, current_mode()->moves);
 }
 
 static void count_then_raise(ebb_thread *t, void *object, void *runs) {

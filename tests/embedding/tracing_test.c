@@ -27,14 +27,12 @@ TEST_IN_EVERY_MODE("", references_in_malloc_memory_follow_their_objects) {
   list *l = ebb_new(t, &list_type);
   EBB_ROOTS(t, l);
   append_nodes(t, l, 1);
-  uintptr_t before = disguised(l->items[0]);
-  ebb_collect(t, EBB_YOUNG);
+  assert_int_equal(young_collection_changes(t, &l->items[0]), current_mode()->moves);
   for (int round = 0; round < 5; round++) {
     append_nodes(t, l, 1000);
     collect_fully(t);
   }
   assert_true(is_numbered(l));
-  assert_int_equal(disguised(l->items[0]) != before, current_mode()->moves);
 }
 
 TEST(a_list_may_be_reallocated_in_every_phase) {
