@@ -1,15 +1,16 @@
 #!/usr/bin/python3
-"""Usage: plots.py DIRECTORY LOG...
+"""Usage: plots.py DIRECTORY, with a JSON list of runs on standard input.
 
 Draws time against memory, and gap percentiles. It is a program of its own so that it runs on the
 system's Python, which is the one that Debian's python3-matplotlib serves.
 """
 
+import json
 import sys
 from pathlib import Path
 from typing import Any
 
-from suite import Run, read_log
+from suite import Run
 from tables import grouped, having, median
 from workloads import Programs
 
@@ -77,8 +78,8 @@ def draw(path: Path, runs: list[Run], panel: Any, x_label: str, y_label: str) ->
     print(f"drew {path}", file=sys.stderr)
 
 
-def main(directory: Path, *logs: Path) -> None:
-    runs = having((run for log in logs for run in read_log(log) if "error" not in run),
+def main(directory: Path) -> None:
+    runs = having((run for run in json.load(sys.stdin) if "error" not in run),
                   suite=Programs.name, scale=1)
     directory.mkdir(parents=True, exist_ok=True)
     draw(directory / "time-and-memory.png", runs, draw_time_and_memory,
@@ -88,4 +89,4 @@ def main(directory: Path, *logs: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(Path(sys.argv[1]))

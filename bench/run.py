@@ -120,23 +120,23 @@ def faults(runs: list[Run]) -> list[str]:
 
 
 def main(args: argparse.Namespace) -> str | None:
-    logs, plots = args.report, args.plots
-    if logs:
-        runs = [run for log in logs for run in read_log(log)
+    plots = args.plots
+    if args.report:
+        runs = [run for log in args.report for run in read_log(log)
                 if matches(args.workloads or ["*"], run["workload"], run["suite"])
                 and matches(args.peers or ["*"], run["peer"])]
     else:
         pairs = select(args.workloads or DEFAULT_WORKLOADS, args.peers)
         build.launcher()
-        logs = [args.log or build.OUT / "last.jsonl"]
+        log = args.log or build.OUT / "last.jsonl"
         if not (args.log or args.build_only):
-            logs[0].write_text("")
-        runs = run_rounds(pairs, args, logs[0])
+            log.write_text("")
+        runs = run_rounds(pairs, args, log)
         if not (args.workloads or args.peers or args.scale > 1):
             plots = plots or build.ROOT / "docs"
     print_tables(runs)
     if plots and runs:
-        subprocess.run([build.BENCH / "plots.py", plots, *logs])
+        subprocess.run([build.BENCH / "plots.py", plots], input=json.dumps(runs).encode())
     return "\n".join(faults(runs)) or None
 
 

@@ -26,14 +26,14 @@ static void add(Thread *t, Pool *pool, size_t length) {
   memset(text->bytes, (uint8_t)length, length);
   STORE(t, &pool->texts[pool->count], text);
   pool->count++;
-  pool->bytes += (int64_t)length;
+  pool->bytes += (int64_t)(sizeof *text + length);
 }
 
 // Returns whether the object was damaged.
 static bool remove_any(Thread *t, Pool *pool, uint64_t r) {
   Text **slot = &pool->texts[below(r, pool->count--)], *text = *slot;
   bool damaged = text->bytes[text->length - 1] != (uint8_t)text->length;
-  pool->bytes -= (int64_t)text->length;
+  pool->bytes -= (int64_t)(sizeof *text + text->length);
   release(text);
   STORE(t, slot, pool->texts[pool->count]);
   STORE(t, &pool->texts[pool->count], NULL);
