@@ -164,7 +164,7 @@ TEST_IN_EVERY_MODE("", an_aligned_object_stays_aligned_wherever_it_moves) {
     }
     collect_fully(t);
   }
-  assert_int_equal(stats_of(t).moved_bytes > 0, current_mode()->moves);
+  assert_moved_as_the_mode_says(stats_of(t).moved_bytes > 0);
 }
 
 TEST_IN_EVERY_MODE("", a_type_built_at_run_time_copies_its_description) {
@@ -205,7 +205,7 @@ TEST(a_bad_type_description_is_refused_with_its_cause) {
       {{"bad", .size = 16, .element_size = 8}, "element"},
       {{"bad", .shape = EBB_SHAPE_ARRAY}, "element"},
       {{"bad", EBB_SHAPE_ARRAY, .element_size = 12, .field_count = 1, .fields = at_0}, "element"},
-      {{"bad", EBB_SHAPE_FLEX_REFS, .size = 8, .element_size = 4}, "element"},
+      {{"bad", EBB_SHAPE_FLEX_REFS, .size = 8, .element_size = 4}, "8 bytes"},
       {{"bad", (ebb_shape)9, .size = 8}, "shape"},
   };
   for (size_t i = 0; i < COUNT_OF(cases); i++) {

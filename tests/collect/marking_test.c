@@ -171,7 +171,7 @@ TEST(a_traced_object_is_remembered_as_an_object_and_not_by_its_slots) {
   assert_true(is_whole_vector(items, 40));
 }
 
-TEST(a_writer_traces_an_object_first_and_marking_does_not_trace_it_again) {
+TEST(a_writer_traces_an_object_first_and_marking_leaves_it_alone_while_it_changes) {
   vector *items = ebb_new(t, &vector_type);
   EBB_ROOTS(t, items);
   push(t, items);
@@ -181,10 +181,9 @@ TEST(a_writer_traces_an_object_first_and_marking_does_not_trace_it_again) {
   ebb_will_change(t, items);
   assert_int_equal(items->traces, before + 1);
   assert_int_not_equal(ebb_color_of(t, items->items[0]), EBB_WHITE);
-  ebb_collect(t, EBB_YOUNG);
-  before = items->traces;
-  ebb_run_to(t, EBB_MARK_ENDED);
-  assert_int_equal(items->traces, before);
+  ebb_run_to(t, EBB_MARK_DRAINED);
+  assert_int_equal(ebb_color_of(t, items), EBB_BLACK);
+  assert_int_equal(items->traces, before + 1);
 }
 
 static atomic_bool is_done;

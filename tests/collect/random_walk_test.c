@@ -133,7 +133,7 @@ static void play(ebb_thread *t, void *data) {
 
 TEST_IN_EVERY_MODE("", one_thread_rewires_a_graph) {
   play(t, &(plan){1, scaled(100000), 500});
-  assert_int_equal(stats_of(t).moved_bytes > 0, current_mode()->moves);
+  assert_moved_as_the_mode_says(stats_of(t).moved_bytes > 0);
 }
 
 TEST_IN_EVERY_MODE("", threads_rewire_graphs_under_each_others_collections) {

@@ -54,7 +54,7 @@ TEST_WITH("stress=1", a_new_object_is_young_even_if_making_it_took_several_safep
 }
 
 static void store_new_beside_old(ebb_thread *t, bool pins) {
-  enum { COUNT = 500 };
+  enum { COUNT = 2000 };
   node **old = new_refs(t, COUNT);
   EBB_ROOTS(t, old);
   for (size_t i = 0; i < COUNT; i++) {
@@ -64,7 +64,7 @@ static void store_new_beside_old(ebb_thread *t, bool pins) {
   }
   ebb_collect(t, EBB_FULL);
   size_t beside_old = 0;
-  for (size_t i = 0; i < 400 * COUNT; i++) {
+  for (size_t i = 0; i < 100 * COUNT; i++) {
     node *young = new_list(t, 2), *holder = old[i % COUNT];
     require(!holder->left || is_whole_list(holder->left, 2));
     ebb_store(t, &holder->left, young);
@@ -76,7 +76,8 @@ static void store_new_beside_old(ebb_thread *t, bool pins) {
   assert_true(has_numbered_nodes(old, COUNT));
 }
 
-TEST(a_store_from_a_pinned_survivor_to_a_young_object_on_its_page_is_remembered) {
+TEST_WITH("heap_max=8M",
+          a_store_from_a_pinned_survivor_to_a_young_object_on_its_page_is_remembered) {
   store_new_beside_old(t, true);
 }
 
@@ -126,7 +127,8 @@ static void collect_past_the_deadline(ebb_thread *t) {
   assert_int_equal(stats_of(t).promotions_in_place, before.promotions_in_place + 1);
 }
 
-TEST_WITH("finalizers=manual", a_young_collection_that_meets_its_deadline_is_undone_completely) {
+TEST_WITH("pause=10ms finalizers=manual",
+          a_young_collection_that_meets_its_deadline_is_undone_completely) {
   static size_t finalized, released;
   node *old = new_old_node(t, 0), *young = NULL, *slow = NULL;
   ebb_ref *ref = NULL;
@@ -162,9 +164,9 @@ TEST_WITH("finalizers=manual", a_young_collection_that_meets_its_deadline_is_und
   assert_int_equal(finalized + released, 0);
 }
 
-TEST(slots_that_were_promoted_in_place_are_still_found_by_evacuation) {
+TEST_WITHOUT_HEAP(slots_that_were_promoted_in_place_are_still_found_by_evacuation) {
   for (ebb_phase phase = EBB_MARK_STARTED; phase <= EBB_EVACUATING; phase++) {
-    ebb_thread *own = open_heap("");
+    ebb_thread *own = open_heap("pause=10ms");
     {
       node *target = new_old_node(own, 7), *holder = NULL, *slow = NULL;
       EBB_ROOTS(own, target, holder, slow);
@@ -192,7 +194,7 @@ TEST_WITH("pause=none", with_no_goal_a_young_collection_takes_its_time) {
   assert_true(stats_of(t).pause_max_ns >= 30000000);
 }
 
-TEST(a_pause_that_passes_the_goal_is_counted) {
+TEST_WITH("pause=10ms", a_pause_that_passes_the_goal_is_counted) {
   node *slow = new_slow_list(t, 5000);
   EBB_ROOTS(t, slow);
   collect_past_the_deadline(t);

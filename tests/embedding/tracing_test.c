@@ -27,7 +27,7 @@ TEST_IN_EVERY_MODE("", references_in_malloc_memory_follow_their_objects) {
   list *l = ebb_new(t, &list_type);
   EBB_ROOTS(t, l);
   append_nodes(t, l, 1);
-  assert_int_equal(young_collection_changes(t, &l->items[0]), current_mode()->moves);
+  assert_moved_as_the_mode_says(young_collection_changes(t, &l->items[0]));
   for (int round = 0; round < 5; round++) {
     append_nodes(t, l, 1000);
     collect_fully(t);
@@ -80,7 +80,7 @@ TEST_IN_EVERY_MODE("", an_interior_pointer_keeps_its_object_and_its_offset) {
     finish_and_churn(t);
     assert_int_equal(number_of(*u->location), shapes[i][1]);
     assert_int_equal(ebb_length(u->location - shapes[i][1]), shapes[i][0]);
-    if (i < 2) assert_int_equal(disguised(u->location) != before, current_mode()->moves);
+    if (i < 2) assert_moved_as_the_mode_says(disguised(u->location) != before);
   }
 }
 
@@ -124,7 +124,7 @@ TEST_IN_EVERY_MODE("", an_intern_table_keeps_only_the_names_in_use) {
   collect_fully(t);
   assert_int_equal(interned_count(t, table), 1);
   assert_ptr_equal(intern(t, table, "kept"), kept);
-  assert_int_equal(disguised(kept) != before, current_mode()->moves);
+  assert_moved_as_the_mode_says(disguised(kept) != before);
 }
 
 TEST(a_name_that_is_read_in_any_phase_is_whole_afterwards) {

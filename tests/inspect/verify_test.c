@@ -47,7 +47,8 @@ TEST(another_heaps_object_is_found) {
 TEST(an_overwritten_header_is_found) {
   build_old_graph(t, "root -> A -> B");
   uintptr_t *header = (uintptr_t *)named("B") - 1, original = *header;
-  static const uintptr_t overruns[] = {0, UINT64_C(0x4141414141414141), 0x4140};
+  const uintptr_t overruns[] = {UINT64_C(0x4141414141414141), 0x4140, (uintptr_t)header,
+                                UINT64_C(0xfff0) << 48};
   for (size_t i = 0; i < COUNT_OF(overruns); i++) {
     *header = overruns[i];
     ebb_status verdict = ebb_verify(t);

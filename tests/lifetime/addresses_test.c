@@ -7,7 +7,7 @@
 enum { COUNT = 400, PAYLOAD = 1000, FOUR_PAGES = 4 * 65536 / NODE_BYTES };
 
 static void assert_moved_since(ebb_thread *t, uint64_t moved_bytes) {
-  assert_int_equal(stats_of(t).moved_bytes > moved_bytes, current_mode()->moves);
+  assert_moved_as_the_mode_says(stats_of(t).moved_bytes > moved_bytes);
 }
 
 // ---- Pins
@@ -148,9 +148,9 @@ SCENARIO(references_that_move_with_their_referents_and_queue_are_judged_rightly)
 
   collect_fully(t);
   ebb_run_finalizers(t);
-  assert_int_equal(disguised(queue) != before[0], current_mode()->moves);
-  assert_int_equal(disguised(refs[COUNT - 1]) != before[1], current_mode()->moves);
-  assert_int_equal(disguised(objects[COUNT - 2]) != before[2], current_mode()->moves);
+  assert_moved_as_the_mode_says(disguised(queue) != before[0]);
+  assert_moved_as_the_mode_says(disguised(refs[COUNT - 1]) != before[1]);
+  assert_moved_as_the_mode_says(disguised(objects[COUNT - 2]) != before[2]);
   assert_true(has_numbered_nodes(objects, COUNT / 2));
   for (size_t i = 0; i < COUNT; i++) assert_ptr_equal(ebb_ref_get(t, refs[i]), objects[i]);
   size_t delivered = 0;
@@ -199,7 +199,7 @@ SCENARIO(a_survivor_on_a_dead_objects_address_never_gets_its_entry) {
     assert_ok(ebb_side_table_put(t, table, nodes[i], &releases[i]));
     give_a_monitor(t, nodes[i]);
   }
-  ebb_collect(t, EBB_YOUNG);
+  ebb_collect(t, EBB_COMPACT);
   for (size_t i = 1; i < FOUR_PAGES; i += 2) dead_addresses[i / 2] = disguised(nodes[i]);
   keep_every(t, nodes, 2);
 

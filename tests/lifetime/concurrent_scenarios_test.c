@@ -158,4 +158,16 @@ SCENARIO(a_finalizer_added_at_any_phase_runs_once_its_object_is_dead) {
   }
 }
 
+SCENARIO(a_finalizer_added_after_the_decision_waits_for_a_later_one) {
+  build_old_graph(t, "F* -> C, g(C)");
+  ebb_run_to(t, EBB_MARK_ENDED);
+  root_object("C", weak_get("g"));
+  finalize_again("C");
+  ebb_run_to(t, EBB_IDLE);
+  expect_run("F");
+  remove_edge("root -> C");
+  ebb_collect(t, EBB_FULL);
+  expect_run("C");
+}
+
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

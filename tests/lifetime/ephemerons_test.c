@@ -129,7 +129,7 @@ SCENARIO(a_weak_map_keeps_the_entries_of_live_keys_and_drops_the_rest) {
   assert_int_equal(ebb_weak_map_count(t, map), ENTRIES);
   keep_every(t, keys, 3);
   collect_fully(t);
-  assert_int_equal(stats_of(t).moved_bytes > 0, current_mode()->moves);
+  assert_moved_as_the_mode_says(stats_of(t).moved_bytes > 0);
   assert_int_equal(ebb_weak_map_count(t, map), ENTRIES / 3);
   assert_true(maps_each_key(t, map, keys));
 }

@@ -147,7 +147,7 @@ TEST_IN_EVERY_MODE("", notify_wakes_one_waiter_and_notify_all_the_rest_after_a_m
   worker *waiters[3];
   for (size_t i = 0; i < 3; i++) waiters[i] = start_waiter(t, &s);
   collect_fully(t);
-  assert_int_equal(stats_of(t).moved_bytes > 0, current_mode()->moves);
+  assert_moved_as_the_mode_says(stats_of(t).moved_bytes > 0);
   notify(t, &s, ebb_monitor_notify);
   await(t, &s.turns.to_test);
   collect_fully(t);

@@ -94,6 +94,7 @@ SCENARIO(the_finalizer_of_a_value_type_never_runs) {
 }
 
 SCENARIO(boxed_and_flattened_values_stay_substitutable_when_everything_moves) {
+  make_garbage(t, KIB);
   node *label = new_node(t, 5);
   point *boxed = NULL, *other = NULL, *array = NULL;
   segment *holder = NULL;
@@ -116,7 +117,7 @@ SCENARIO(boxed_and_flattened_values_stay_substitutable_when_everything_moves) {
     assert_int_equal(ebb_value_hash(t, &point_type, &array[2]), hash);
     collect_fully(t);
   }
-  assert_int_equal(disguised(label) != label_before, current_mode()->moves);
+  assert_moved_as_the_mode_says(disguised(label) != label_before);
 }
 
 static bool is_same_as(ebb_thread *t, point *a, const ebb_type *type, void *label, double x) {

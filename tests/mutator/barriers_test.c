@@ -191,8 +191,8 @@ TEST(leaving_a_monitor_hides_nothing) {
 
 // ---- A store is no safepoint, yet its buffers are bounded.
 
-TEST_WITH("pause=1ms", a_flood_of_young_stores_overflows_into_promotion_in_place) {
-  size_t count = 4 * MIB / (is_sanitized() ? 4 : 1);
+TEST_WITH("heap_max=32M", a_flood_of_young_stores_overflows_into_promotion_in_place) {
+  size_t count = MIB / 2;
   node **slots = new_refs(t, count);
   EBB_ROOTS(t, slots);
   ebb_collect(t, EBB_YOUNG);

@@ -56,7 +56,7 @@ static void grow_trees_without_roots(ebb_thread *t, void *data) {
 TEST_IN_EVERY_MODE(CONSERVATIVE, a_program_with_no_roots_at_all_runs_and_its_objects_move) {
   run_workers(t, 2, grow_trees_without_roots, NULL);
   grow_trees_without_roots(t, NULL);
-  assert_int_equal(stats_of(t).moved_bytes > 0, current_mode()->moves);
+  assert_moved_as_the_mode_says(stats_of(t).moved_bytes > 0);
 }
 
 TEST_WITH(CONSERVATIVE " stress=1", a_program_with_no_roots_at_all_runs_under_stress) {

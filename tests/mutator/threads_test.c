@@ -44,6 +44,7 @@ static void run_bare_thread(void *(*body)(void *), void *argument) {
 }
 
 TEST(blocking_nests_and_a_blocked_threads_roots_are_updated) {
+  make_garbage(t, KIB);
   node *held = new_node(t, 5);
   EBB_ROOTS(t, held);
   uintptr_t before = disguised(held);
@@ -67,21 +68,31 @@ TEST(a_callback_may_attach_inside_a_blocking_region) {
   assert_true(is_whole_list(ebb_handle_get(t, made), 100));
 }
 
+static baton lending;
+
+// It outlives the loan, because an OS thread that exits takes its ebb_threads with it.
 static void *borrow_the_thread(void *t) {
   ebb_blocking_leave(t);
   require(ebb_current(ebb_heap_of(t)) == t);
   make_garbage(t, MIB);
   ebb_collect(t, EBB_FULL);
   ebb_blocking_enter(t);
+  sem_post(&lending.to_test);
+  sem_wait(&lending.to_worker);
   return NULL;
 }
 
 TEST(a_blocked_thread_may_resume_on_another_os_thread) {
   node *list = new_list(t, 100);
   EBB_ROOTS(t, list);
+  pthread_t borrower;
+  init_baton(&lending);
   ebb_blocking_enter(t);
-  run_bare_thread(borrow_the_thread, t);
+  require(pthread_create(&borrower, NULL, borrow_the_thread, t) == 0);
+  sem_wait(&lending.to_test);
   ebb_blocking_leave(t);
+  sem_post(&lending.to_worker);
+  pthread_join(borrower, NULL);
   assert_ptr_equal(ebb_current(ebb_heap_of(t)), t);
   assert_int_equal(stats_of(t).full_collections, 1);
   assert_true(is_whole_list(list, 100));

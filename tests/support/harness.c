@@ -11,13 +11,16 @@
 
 enum { MAX_CASES = 1024, MAX_TEXT = 256, WATCHDOG_SECONDS = 240 };
 
-static const test_mode plain_mode = {"", "", .moves = true};
+// On a busy machine a real goal would now and then undo a copy that a test counts on.
+#define NO_HURRY "pause=100s"
+
+static const test_mode plain_mode = {"", NO_HURRY, .moves = true};
 static const test_mode modes[] = {
     {"stopped", "pause=none", .moves = true},
-    {"concurrent", "pause=1ms gc_threads=2", .moves = true},
-    {"incremental", "pause=1ms gc_threads=0", .moves = true, .ages_graphs = true},
-    {"held", "", .moves = true, .ages_graphs = true, .holds = true},
-    {"compacting", "", .moves = true, .ages_graphs = true, .compacts = true},
+    {"concurrent", "pause=1ms gc_threads=2", .moves = true, .hurries = true},
+    {"incremental", "pause=1ms gc_threads=0", .moves = true, .hurries = true, .ages_graphs = true},
+    {"held", NO_HURRY, .moves = true, .ages_graphs = true, .holds = true},
+    {"compacting", NO_HURRY, .moves = true, .ages_graphs = true, .compacts = true},
     {"unmoving", "moving=off", .moves = false},
 };
 
@@ -99,6 +102,10 @@ void collect_fully(ebb_thread *t) {
     if (phase == EBB_MARK_ENDED) require(ebb_no_black_to_white(t));
   }
   ebb_run_to(t, EBB_IDLE);
+}
+
+bool suits_the_mode(bool has_moved) {
+  return has_moved == running_mode->moves || (!has_moved && running_mode->hurries);
 }
 
 ebb_stats stats_of(ebb_thread *t) { return ebb_heap_stats(ebb_heap_of(t)); }

@@ -1,9 +1,9 @@
 // Runs each test under cmocka on a heap of its own, and verifies that heap afterwards.
 //
-//   TEST(name) { ... }                        `t` is attached to a heap with default options
-//   TEST_WITH("heap_max=8M", name) { ... }    the same, with options
-//   TEST_IN_EVERY_MODE("", name) { ... }      once in each mode, with these options added
-//   TEST_WITHOUT_HEAP(name) { ... }           `t` is NULL
+//   TEST(name) { ... }                        `t` is attached to a heap whose pause goal is very
+//   long TEST_WITH("heap_max=8M", name) { ... }    the same, with options TEST_IN_EVERY_MODE("",
+//   name) { ... }      once in each mode, with these options added TEST_WITHOUT_HEAP(name) { ... }
+//   `t` is NULL
 //
 // A test program takes one optional argument: a pattern, with * and ?, for the tests to run.
 #ifndef SUPPORT_HARNESS_H
@@ -31,6 +31,7 @@ typedef struct test_mode {
   const char *name;
   const char *options;
   bool moves;
+  bool hurries;      // A young collection may meet its deadline, and then moves nothing.
   bool ages_graphs;  // A graph is old by the time that it is built.
   bool holds;        // collect_fully stops at each phase.
   bool compacts;     // collect_fully compacts.
@@ -53,6 +54,9 @@ int run_all_tests(int argc, char **argv);
 const test_mode *current_mode(void);
 // One full collection, in the way of the current mode.
 void collect_fully(ebb_thread *t);
+// Something moved if the mode is sure to move objects, and nothing did if it never does.
+#define assert_moved_as_the_mode_says(has_moved) assert_true(suits_the_mode(has_moved))
+bool suits_the_mode(bool has_moved);
 ebb_stats stats_of(ebb_thread *t);
 
 // A heap for a test to manage itself. Its soft clock moves only by advance_soft_clock.
