@@ -35,6 +35,8 @@ file(GLOB support CONFIGURE_DEPENDS ${ebb_SOURCE_DIR}/tests/support/*.c)
 add_library(ebb_test_support STATIC ${support})
 target_include_directories(ebb_test_support PUBLIC ${ebb_SOURCE_DIR}/tests)
 target_link_libraries(ebb_test_support PUBLIC ebb_parts ebb_cmocka m)
+target_compile_definitions(ebb_test_support PUBLIC
+  $<$<BOOL:${CMAKE_CROSSCOMPILING_EMULATOR}>:TESTS_ARE_EMULATED>)
 
 # ebb_add_test(NAME COMMAND...): a test that cannot hang the run.
 function(ebb_add_test name)

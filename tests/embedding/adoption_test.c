@@ -68,6 +68,7 @@ static void keep_an_unvisited_copy(ebb_thread *t) {
 }
 
 TEST_WITHOUT_HEAP(at_the_last_step_a_stale_copy_is_poisoned_and_named) {
+  skip_if_sanitized();  // AddressSanitizer reports the read of the poison first.
   expect_abort("stress=1 verify=on", keep_an_unvisited_copy, "root");
 }
 

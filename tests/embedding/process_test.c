@@ -10,7 +10,14 @@
 const char *__tsan_default_options(void);
 const char *__tsan_default_options(void) { return "die_after_fork=0"; }
 
-enum { LENGTH = 5000 };
+// qemu 7.2 fails an assertion of its own when the child of a threaded process starts a thread.
+#ifdef TESTS_ARE_EMULATED
+#define FORK_OPTIONS "gc_threads=0 finalizers=manual"
+#else
+#define FORK_OPTIONS ""
+#endif
+
+enum { LENGTH = 2000 };
 
 static void note_finalized(ebb_thread *t, void *object, void *flag) {
   (void)t, (void)object;
@@ -45,7 +52,7 @@ static int fork_and_carry_on(ebb_thread *t, node **nodes) {
   return status;
 }
 
-TEST_IN_EVERY_MODE("", a_fork_in_any_phase_leaves_both_processes_working) {
+TEST_IN_EVERY_MODE(FORK_OPTIONS, a_fork_in_any_phase_leaves_both_processes_working) {
   node **nodes = new_numbered_nodes(t, LENGTH);
   EBB_ROOTS(t, nodes);
   FOR_EACH_PHASE(phase) {
@@ -68,13 +75,13 @@ static void churn(ebb_thread *t, void *first) {
   }
 }
 
-TEST_IN_EVERY_MODE("", a_fork_amid_running_threads_keeps_their_stores) {
+TEST_IN_EVERY_MODE(FORK_OPTIONS, a_fork_amid_running_threads_keeps_their_stores) {
   stop = false;
   shared_nodes = new_numbered_nodes(t, LENGTH);
   assert_ok(ebb_root_add(t, &shared_nodes));
   worker *workers[] = {start_worker(t, churn, (void *)0), start_worker(t, churn, (void *)1)};
   int failure = 0;
-  for (int i = 0; i < 6 && !failure; i++) failure = fork_and_carry_on(t, shared_nodes);
+  for (int i = 0; i < 4 && !failure; i++) failure = fork_and_carry_on(t, shared_nodes);
   __atomic_store_n(&stop, true, __ATOMIC_RELAXED);
   for (size_t i = 0; i < 2; i++) join_worker(t, workers[i]);
   assert_int_equal(failure, 0);

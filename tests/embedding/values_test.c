@@ -4,7 +4,7 @@
 #include "guide/boxes.h"
 #include "guide/tags.h"
 
-static const char *const settings[] = {"", "pause=none", "gc_threads=0", "stress=7 verify=on"};
+static const char *const settings[] = {"", "pause=none", "gc_threads=0", "stress=23 verify=on"};
 
 static value fixnum(size_t n) { return n << 3 | FIXNUM; }
 

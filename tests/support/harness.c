@@ -136,8 +136,9 @@ void close_heap(ebb_thread *t) {
 #endif
 
 bool is_sanitized(void) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || \
-    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) ||   \
+    defined(TESTS_ARE_EMULATED) || __has_feature(address_sanitizer) || \
+    __has_feature(thread_sanitizer)
   return true;
 #else
   return false;

@@ -64,7 +64,7 @@ ebb_thread *open_heap(const char *options);
 void close_heap(ebb_thread *t);
 void advance_soft_clock(int64_t milliseconds);
 
-// Sanitizers slow a program, add to its memory and reserve terabytes.
+// Sanitizers slow a program, add to its memory and reserve terabytes. An emulator counts as one.
 bool is_sanitized(void);
 void skip_if_sanitized(void);
 size_t scaled(size_t count);  // A tenth under sanitizers.
