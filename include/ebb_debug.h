@@ -15,6 +15,50 @@ ebb_status ebb_verify(ebb_thread *t);
 // Whether the object has yet to meet a young collection. No safepoint.
 int ebb_is_young(ebb_thread *t, const void *object);
 
+// ---- Events. None of these calls is a safepoint, and any thread may make them.
+
+typedef enum ebb_event_kind {
+  EBB_EVENT_PAUSE,  // A stop of the world has ended.
+  EBB_EVENT_DELAY,  // One thread was held up while the others ran.
+  EBB_EVENT_PHASE,  // A phase of a full collection has ended.
+  EBB_EVENT_FULL,   // A full collection has ended.
+  EBB_EVENT_LATE,   // A stop is still waiting for `late_thread`: after 0.1 s, 1 s, 10 s and so on.
+} ebb_event_kind;
+
+// What does not apply to the kind is 0 or "". Threads are the operating system's ids.
+typedef struct ebb_event {
+  ebb_event_kind kind;
+  int thread;                     // That did the work, or was delayed.
+  const char *cause;              // For a phase, its name.
+  uint64_t number;                // Of the young or full collection.
+  int64_t start_ns, duration_ns;  // By CLOCK_MONOTONIC.
+  uint64_t bytes_before, bytes_after;
+
+  // A pause. A nursery that is promoted in place is not traced, so none of it counts as survived.
+  const char *outcome;  // Of its young collection.
+  uint64_t allocated_bytes, survived_bytes;
+  const char *step;     // What it did for a full collection.
+  const char *overrun;  // If it missed the goal, what took most of the time.
+  int late_thread;      // The last to stop,
+  int64_t late_ns;      // and how long it took.
+
+  // A full collection.
+  int64_t mark_ns, mark_work_ns;  // On the clock, and summed over the threads that marked.
+  uint64_t live_bytes, goal_bytes;
+  uint64_t pause_count;
+  int64_t pause_max_ns;
+} ebb_event;
+
+// Called for one event at a time, on any thread. It must not touch objects, and may call only
+// ebb_heap_stats. NULL stops the calls.
+typedef void (*ebb_event_fn)(const ebb_event *event, void *data);
+void ebb_on_event(ebb_heap *heap, ebb_event_fn listen, void *data);
+
+// The options `log` and `timeline`. Each first ends the present file, and gives EBB_EIO if any of
+// that could not be written. NULL starts no other.
+ebb_status ebb_log_to(ebb_heap *heap, const char *path);
+ebb_status ebb_timeline_to(ebb_heap *heap, const char *path);
+
 // ---- Held collections
 
 typedef enum ebb_phase {

@@ -113,7 +113,7 @@ static word take_from_full_heap(thread *t, request r) {
   }
   if (!object) object = take_after_last_resort(t, r);
   COUNT(h->stats.memory_stalls, 1);
-  count_hold_up(h, os_now() - start);
+  count_hold_up(h, HELD_BY_FULL_HEAP, os_now() - start);
   return object;
 }
 

@@ -3,6 +3,7 @@
 #define EBB_API_API_H
 
 #include "inspect/inspect.h"
+#include "inspect/recorder.h"
 
 // ---- options.c
 

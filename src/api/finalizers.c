@@ -167,7 +167,7 @@ void finalizers_prepare(thread *t) {
     await_finalizer(t, done, deadline - now);
   }
   COUNT(h->stats.pacing_slices, 1);
-  count_hold_up(h, os_now() - start);
+  count_hold_up(h, HELD_BY_FINALIZERS, os_now() - start);
 }
 
 bool finalizers_await_progress(thread *t, uint64_t run_before) {

@@ -3,10 +3,6 @@
 // takes over the lost threads' buffers, and starts its own helpers when it needs them.
 #include "api/api.h"
 
-static ebb_heap *heap_of_world(world *w) {
-  return (ebb_heap *)((char *)w - offsetof(ebb_heap, world));
-}
-
 static void before_fork(void) {
   registry *r = registry_get();
   carrier_hold_still(carrier_current());
@@ -45,6 +41,7 @@ static void drop_lost_threads(ebb_heap *h) {
       world_drop(t);
     }
   }
+  recorder_after_fork(h);
   h->worker_count = h->sleeping_workers = 0;
   h->tried_workers = h->is_dozing = h->wants_warm_pages = false;
   h->finalizer_is_busy &= h->has_finalizer_thread;

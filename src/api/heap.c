@@ -22,6 +22,14 @@ static void heap_init(ebb_heap *h) {
   young_prepare_next(h);
 }
 
+static void heap_free(ebb_heap *h) {
+  recorder_destroy(h);
+  lifetime_destroy(&h->lifetime);
+  world_destroy(&h->world);
+  space_destroy(&h->space);
+  free(h);
+}
+
 ebb_heap *ebb_heap_create_checked(const ebb_options *options, int abi) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   if (abi != EBB_ABI) {
@@ -42,6 +50,10 @@ ebb_heap *ebb_heap_create_checked(const ebb_options *options, int abi) {
     return NULL;
   }
   heap_init(h);
+  if (recorder_create(h) != EBB_OK) {
+    heap_free(h);
+    return NULL;
+  }
   registry_change(&h->world, true);
   return h;
 }
@@ -67,10 +79,7 @@ void ebb_heap_destroy(ebb_heap *h) {
   workers_stop(h);
   carrier_move_on(carrier_current());
   registry_change(&h->world, false);
-  lifetime_destroy(&h->lifetime);
-  world_destroy(&h->world);
-  space_destroy(&h->space);
-  free(h);
+  heap_free(h);
 }
 
 ebb_stats ebb_heap_stats(ebb_heap *h) {

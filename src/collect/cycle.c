@@ -19,6 +19,7 @@ static void enter_phase(ebb_heap *h, cycle_phase phase) {
   h->space.phase = phase;
   h->cycle.promoted_at_phase = h->promoted;
   h->is_ripe = false;
+  h->observer->entered_phase(h);
 }
 
 static int64_t held_up_ns(const ebb_heap *h) { return (int64_t)PEEK(h->stats.pause_total_ns); }

@@ -26,11 +26,27 @@ typedef struct {
   pause_cause cause;
   int64_t start, stopped, end;
   cycle_phase phase_before;
-  size_t bytes_before;
+  size_t bytes_before, bytes_after;
   bool collected_young, compacted;
   young_report young;
   size_t evacuated_pages;
 } pause_record;
+
+// Why a thread was held up.
+typedef enum {
+  HELD_BY_PAUSE,
+  HELD_IN_VAIN,
+  HELD_BY_PACING,
+  HELD_BY_FULL_HEAP,
+  HELD_BY_FINALIZERS
+} hold_up;
+
+// How the layers above learn what happens.
+typedef struct {
+  void (*entered_phase)(ebb_heap *h);     // In a pause.
+  void (*paused)(const pause_record *p);  // The others run again, but no new pause can begin.
+  void (*delayed)(ebb_heap *h, hold_up why, int64_t ns);  // By anything but a pause, until now.
+} observer;
 
 // The cycle in progress, or the last.
 typedef struct {
@@ -60,6 +76,8 @@ struct ebb_heap {
   int64_t pause_goal;   // EBB_FOREVER for none.
   // Set by the layers above. `check` runs with the world stopped, and dies on a fault.
   void (*check)(ebb_heap *heap, const char *when);
+  const observer *observer;
+  struct recorder *recorder;
 
   // These change only in pauses.
   pacer pacer;
@@ -96,6 +114,10 @@ struct ebb_heap {
   uint64_t finalizers_run;
 };
 
+static inline ebb_heap *heap_of_world(world *w) {
+  return (ebb_heap *)((char *)w - offsetof(ebb_heap, world));
+}
+
 static inline size_t heap_footprint(const ebb_heap *h) {
   return PEEK(h->space.pages_in_use) * PAGE_BYTES;
 }
@@ -119,7 +141,7 @@ static inline int64_t pause_deadline(const pause_record *p, int percent) {
 INTERNAL bool pause_try_begin(pause_record *p, thread *t, pause_cause cause, int64_t patience);
 INTERNAL void pause_begin(pause_record *p, thread *t, pause_cause cause);
 INTERNAL void pause_end(pause_record *p);
-INTERNAL void count_hold_up(ebb_heap *h, int64_t ns);  // Not a safepoint.
+INTERNAL void count_hold_up(ebb_heap *h, hold_up why, int64_t ns);  // Not a safepoint.
 
 // ---- young.c and copy.c
 

@@ -81,7 +81,7 @@ static void help_cycle(thread *t, size_t bytes) {
     if (!cycle_is_behind(h, promoted)) break;
   }
   COUNT(h->stats.pacing_slices, 1);
-  count_hold_up(h, os_now() - start);
+  count_hold_up(h, HELD_BY_PACING, os_now() - start);
 }
 
 static void tend_memory(thread *t) {

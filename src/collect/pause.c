@@ -6,15 +6,15 @@ static void store_max(uint64_t *most, uint64_t value) {
   }
 }
 
-void count_hold_up(ebb_heap *h, int64_t ns) {
+void count_hold_up(ebb_heap *h, hold_up why, int64_t ns) {
   COUNT(h->stats.pause_count, 1);
   COUNT(h->stats.pause_total_ns, (uint64_t)ns);
   COUNT(h->stats.pauses_over_goal, ns > h->pause_goal);
   store_max(&h->stats.pause_max_ns, (uint64_t)ns);
+  if (why != HELD_BY_PAUSE) h->observer->delayed(h, why, ns);
 }
 
 static void let_go(thread *t) {
-  world_resume(t->world);
   pthread_mutex_unlock(&t->world->mutex);
   carrier_resume(t->carrier);
 }
@@ -30,8 +30,9 @@ bool pause_try_begin(pause_record *p, thread *t, pause_cause cause, int64_t pati
   *p = (pause_record){.owner = t, .cause = cause, .start = os_now()};
   carrier_park(t->carrier);
   if (!world_stop_at_safepoints(&h->world, patience)) {
+    world_resume(&h->world);
     // Those who did stop were held up for nothing.
-    if (PEEK(h->world.program_threads) > 1) count_hold_up(h, os_now() - p->start);
+    if (PEEK(h->world.program_threads) > 1) count_hold_up(h, HELD_IN_VAIN, os_now() - p->start);
     let_go(t);
     os_yield();
     return false;
@@ -58,8 +59,11 @@ void pause_end(pause_record *p) {
   thread_hand_in(p->owner);
   bool has_work = h->space.phase != PHASE_IDLE && !h->is_held;
   if (has_work) workers_wake(h);
+  p->bytes_after = heap_occupied(h);
   p->end = os_now();
   if (p->collected_young) h->last_young_end = p->end;
-  if (p->cause != CAUSE_INSPECTION) count_hold_up(h, p->end - p->start);
+  if (p->cause != CAUSE_INSPECTION) count_hold_up(h, HELD_BY_PAUSE, p->end - p->start);
+  world_resume(&h->world);
+  h->observer->paused(p);
   let_go(p->owner);
 }

@@ -10,6 +10,7 @@
 // Sleeping and being woken takes longer than most pauses.
 #define PROGRAM_SPIN_NS (1000 * MICROSECOND)
 #define HELD_STILL_EVENT (UINT64_C(1) << 32)
+#define FIRST_COMPLAINT_NS (100 * MILLISECOND)
 #define BRIEF_SPIN_NS (30 * MICROSECOND)
 
 carrier *carrier_current(void) {
@@ -121,16 +122,18 @@ static void ask_to_stop(thread *t) {
 }
 
 static bool await_parked(world *w, thread *t, int64_t start, int64_t patience) {
-  int64_t spin = has_core_to_spin_on(w) ? BRIEF_SPIN_NS : 0;
+  int64_t spin = has_core_to_spin_on(w) ? BRIEF_SPIN_NS : 0, complaint = FIRST_COMPLAINT_NS;
   while (SEQ_LOAD(t->is_running)) {
     w->late_thread = t->os_id;
     w->late_ns = os_now() - start;
     if (w->late_ns > patience) return false;
     if (w->late_ns < spin) continue;
+    if (w->late_ns >= complaint) w->still_waiting(w);
+    while (w->late_ns >= complaint) complaint *= 10;
     uint32_t arrivals = SEQ_LOAD(w->arrivals);
     SEQ_STORE(w->stopper_sleeps, true);
     if (SEQ_LOAD(t->is_running))
-      os_wait(&w->arrivals, arrivals, patience == EBB_FOREVER ? patience : patience - w->late_ns);
+      os_wait(&w->arrivals, arrivals, time_min(patience, complaint) - w->late_ns);
     SEQ_STORE(w->stopper_sleeps, false);
     w->late_ns = os_now() - start;
   }
@@ -141,8 +144,10 @@ bool world_stop(world *w, int64_t patience) {
   int64_t start = os_now();
   w->late_ns = 0;
   SEQ_STORE(w->stop, true);
-  for (thread *t = w->threads; t; t = t->next)
-    if (SEQ_LOAD(t->is_running)) ask_to_stop(t);
+  for (thread *t = w->threads; t; t = t->next) {
+    t->was_stopped = SEQ_LOAD(t->is_running);
+    if (t->was_stopped) ask_to_stop(t);
+  }
   for (thread *t = w->threads; t; t = t->next)
     if (!await_parked(w, t, start, patience)) return false;
   return true;

@@ -68,6 +68,7 @@ typedef struct thread {
   unsigned blocking, attachments;
   suspended_region *suspended;
   bool is_collector, runs_finalizers, is_held_still;
+  bool was_stopped;     // It was running when the last stop was asked for.
   bool owes_pacing;     // It should take the slow path though no stop is asked.
   uint32_t safepoints;  // For `stress`.
   int os_id;
@@ -100,8 +101,9 @@ typedef struct world {
   pthread_mutex_t mutex;  // Held to run a pause or to change the list of threads.
   thread *threads;
   unsigned program_threads;
-  int late_thread;  // The last to reach the last stop,
-  int64_t late_ns;  // and how long that took.
+  int late_thread;                         // The last to reach the last stop,
+  int64_t late_ns;                         // and how long that took.
+  void (*still_waiting)(struct world *w);  // For that thread. Set by the layers above.
 
   _Alignas(64) uint32_t stop;
   uint32_t sleepers, arrivals, stopper_sleeps;

@@ -5,6 +5,7 @@
 #include "os/base.h"
 
 #include <pthread.h>
+#include <stdio.h>
 
 #define HUGE_PAGE (2 * MIB)
 
@@ -38,6 +39,15 @@ INTERNAL void checker_read_words(word *to, const word *from, size_t count);
 // ASan keeps some locals off the stack, in frames that stack words point into.
 INTERNAL void *checker_side_stack(void);
 INTERNAL bool checker_side_frame(void *side_stack, word address, word *start, word *end);
+
+// ---- files.c
+
+// A buffered stream of its own to a path, or to "stderr"; NULL with errno set. If another heap or
+// process is writing to that file, it is PATH.1, PATH.2 or the first that is free.
+INTERNAL FILE *os_create_file(const char *path);
+enum { THREAD_NAME_BYTES = 17 };
+INTERNAL void os_thread_name(int id, char name[THREAD_NAME_BYTES]);  // Empty if it is unknown.
+INTERNAL int os_process_id(void);
 
 // ---- limits.c
 
