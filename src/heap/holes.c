@@ -31,6 +31,13 @@ static unsigned bin_with_holes_of(size_t bytes) {
 }
 static unsigned first_bin_that_fits(size_t bytes) { return bin_with_holes_of(bytes - 1) + 1; }
 
+static void list_page(space *s, unsigned bin, uint32_t p) {
+  size_t *total = bin ? &s->hole_bytes : &s->waste_bytes;
+  s->pages[p].next = s->with_holes[bin];
+  s->with_holes[bin] = p;
+  POKE(*total, *total + s->pages[p].free_bytes);
+}
+
 static uint32_t unlist_page(space *s, unsigned bin, uint32_t *link) {
   uint32_t p = *link;
   size_t *total = bin ? &s->hole_bytes : &s->waste_bytes;
@@ -45,9 +52,32 @@ static uint32_t take_page_with_hole(space *s, size_t bytes) {
   return NO_PAGE;
 }
 
+static bool page_has_hole(const space *s, uint32_t p, size_t bytes) {
+  for (size_t to = p * PAGE_WORDS, end = to + PAGE_WORDS, from;
+       (from = bits_find(s->used, to, end, false)) < end;) {
+    to = bits_find(s->used, from, end, true);
+    if ((to - from) * WORD_BYTES >= bytes) return true;
+  }
+  return false;
+}
+
+// A mean says nothing of the largest hole, so a full heap looks at the pages themselves. Those that
+// will not do count as waste until the next sweep, and so are looked at only once.
+static uint32_t search_for_hole(space *s, size_t bytes) {
+  for (unsigned bin = HOLE_BINS; --bin > 0;) {
+    while (s->with_holes[bin] != NO_PAGE) {
+      uint32_t p = unlist_page(s, bin, &s->with_holes[bin]);
+      if (page_has_hole(s, p, bytes)) return p;
+      list_page(s, 0, p);
+    }
+  }
+  return NO_PAGE;
+}
+
 bool small_page_has_hole(const space *s, size_t bytes) {
-  for (unsigned bin = first_bin_that_fits(bytes); bin < HOLE_BINS; bin++)
-    if (s->with_holes[bin] != NO_PAGE) return true;
+  for (unsigned bin = HOLE_BINS; --bin > 0;)
+    for (uint32_t p = s->with_holes[bin]; p != NO_PAGE; p = s->pages[p].next)
+      if (page_has_hole(s, p, bytes)) return true;
   return false;
 }
 
@@ -55,7 +85,7 @@ uint32_t small_page_take(space *s, size_t bytes, bool holes_first) {
   if (s->poisons && s->hole_bytes < CHECKED_HOLES_KEPT) holes_first = false;
   uint32_t p = holes_first ? take_page_with_hole(s, bytes) : NO_PAGE;
   if (p == NO_PAGE) p = pages_take(s, 1);
-  return p == NO_PAGE ? take_page_with_hole(s, bytes) : p;
+  return p == NO_PAGE ? search_for_hole(s, bytes) : p;
 }
 
 page_room small_page_measure(const space *s, uint32_t p) {
@@ -78,12 +108,8 @@ void small_page_file(space *s, uint32_t p, page_room room) {
   }
   POKE(s->states[p], PAGE_OLD);
   if (room.free_bytes < ROOM_WORTH_LISTING) return;
-  unsigned bin = bin_with_holes_of(room.free_bytes / room.hole_count);
-  size_t *total = bin ? &s->hole_bytes : &s->waste_bytes;
   s->pages[p].free_bytes = room.free_bytes;
-  s->pages[p].next = s->with_holes[bin];
-  s->with_holes[bin] = p;
-  POKE(*total, *total + room.free_bytes);
+  list_page(s, bin_with_holes_of(room.free_bytes / room.hole_count), p);
 }
 
 void small_page_forbid_holes(const space *s, uint32_t p) {

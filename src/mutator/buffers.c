@@ -73,6 +73,8 @@ bool buffer_refill(thread *t, size_t bytes, bool holes_first) {
   if (page_state(s, p) == PAGE_YOUNG) {
     h->end += PAGE_BYTES;
     space_allow(s, h->start, h->end);
+  } else {
+    hole_advance(s, h, bytes, true);  // Or the object would look too large for this buffer too.
   }
   buffer_store(t);
   return true;
