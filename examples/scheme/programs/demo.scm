@@ -43,5 +43,5 @@
                     (node-word best) "\" leads with " (node-count best) "\n"))))
 
 (let loop ((words 1) (tree (tally #f (random-word))))
-  (when (zero? (remainder words 25000)) (report words tree))
-  (when (< words 100000) (loop (+ words 1) (tally tree (random-word)))))
+  (when (zero? (remainder words 20000)) (report words tree))
+  (when (< words 60000) (loop (+ words 1) (tally tree (random-word)))))

@@ -25,7 +25,7 @@ endfunction()
 
 scheme_program(../programs/algebra.scm 20011)
 scheme_program(../programs/cache.scm 10007)
-scheme_program(../programs/demo.scm 20011)
+scheme_program(../programs/demo.scm 50021)
 scheme_program(../programs/sort.scm 20011)
 scheme_program(../programs/trees.scm 20011)
 scheme_program(data.scm 1)
