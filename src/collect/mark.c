@@ -227,6 +227,8 @@ static bool should_stop_marking(marker *m, int64_t deadline) {
 
 // Objects wait in a queue while their memory is fetched. False if it stopped early.
 static bool drain_gray(marker *m, int64_t deadline) {
+  while (CELL_HEAP && cells_trace_some(m->thread))
+    if (should_stop_marking(m, deadline)) return false;
   chunk_pool *pool = &m->visitor.space->pool;
   stack *gray = &m->thread->gray;
   word queue[PREFETCH_DEPTH];
@@ -278,7 +280,8 @@ static bool find_gray_work(marker *m) {
   if (stack_refill(&t->space->pool, &t->gray, &t->world->gray)) return true;
   if (scan_entries(m, &t->lifetime->root_cursor, shade_entry_roots)) return true;
   uint32_t p = chore_take(t->space, CHORE_RESCAN);
-  if (p != NO_PAGE) page_each_old_object(t->space, p, rescan_object, m);
+  if (p != NO_PAGE && CELL_HEAP) cells_rescan(t, p);
+  if (p != NO_PAGE && !CELL_HEAP) page_each_old_object(t->space, p, rescan_object, m);
   return p != NO_PAGE || (PEEK(t->heap->steppers) <= 1 &&
                           scan_entries(m, &t->lifetime->final_cursor, shade_finalizable));
 }

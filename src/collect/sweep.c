@@ -39,6 +39,10 @@ static void sweep_span(space *s, uint32_t p) {
 }
 
 static void file_swept_page(space *s, uint32_t p, page_room room) {
+  if (CELL_HEAP) {
+    cells_swept(p, (PAGE_BYTES - room.free_bytes) / WORD_BYTES);
+    return;
+  }
   if (page_state(s, p) == PAGE_SPARSE) {
     if (room.free_bytes < PAGE_BYTES) return;
     s->sparse[s->pages[p].sparse].page = NO_PAGE;  // Nothing is left to evacuate.

@@ -105,7 +105,7 @@ static int64_t work_on_cycle(thread *t, watch *w) {
   ebb_heap *h = t->heap;
   if (h->space.phase == PHASE_IDLE || h->is_held) return EBB_FOREVER;
   if (!cycle_work_until_ripe(t)) return 0;
-  if (!cycle_wants_pause(h)) return EBB_FOREVER;
+  if (CELL_HEAP || !cycle_wants_pause(h)) return EBB_FOREVER;
   int64_t rest =
       h->space.phase == PHASE_EVACUATING ? h->last_young_end + 2 * patience(h) - os_now() : 0;
   if (rest > 0) return rest;
@@ -123,7 +123,8 @@ static int64_t work_on_cycle(thread *t, watch *w) {
 static bool tidy(thread *t, watch *w) {
   ebb_heap *h = t->heap;
   if (pages_release_some(t->space, heap_memory_worth_keeping(h))) return true;
-  if (h->space.phase != PHASE_IDLE || w->cycles_tidied == h->cycles_finished) return false;
+  if (CELL_HEAP || h->space.phase != PHASE_IDLE || w->cycles_tidied == h->cycles_finished)
+    return false;
   w->cycles_tidied = h->cycles_finished;
   entries_trim(t);
   return true;
@@ -141,7 +142,7 @@ static void *worker_main(void *argument) {
     if (is_first && warm_pages(t)) continue;
     int64_t timeout = work_on_cycle(t, &w);
     if (timeout == 0 || (is_first && tidy(t, &w))) continue;
-    if (is_first) timeout = time_min(timeout, watch_for_idleness(t, &w));
+    if (is_first && !CELL_HEAP) timeout = time_min(timeout, watch_for_idleness(t, &w));
     if (is_first && timeout == EBB_FOREVER)
       doze(t, signal, &w);
     else

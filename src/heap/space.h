@@ -17,10 +17,11 @@
 #define EBB_HEAP_SPACE_H
 
 #include "heap/bits.h"
+#include "heap/cell_heap.h"
 #include "heap/object.h"
 #include "heap/stack.h"
 
-#define PAGE_BYTES ((size_t)1 << EBB_PAGE_SHIFT)
+#define PAGE_BYTES ((size_t)1 << (CELL_HEAP ? CELL_PAGE_SHIFT : EBB_PAGE_SHIFT))
 #define PAGE_WORDS (PAGE_BYTES / WORD_BYTES)
 #define PAGE_BITMAP_WORDS (PAGE_WORDS / 64)
 #define BUCKET_BYTES ((size_t)256)  // Address-keyed entries are chained by this much address.
