@@ -280,8 +280,8 @@ static bool find_gray_work(marker *m) {
   if (stack_refill(&t->space->pool, &t->gray, &t->world->gray)) return true;
   if (scan_entries(m, &t->lifetime->root_cursor, shade_entry_roots)) return true;
   uint32_t p = chore_take(t->space, CHORE_RESCAN);
-  if (p != NO_PAGE && CELL_HEAP) cells_rescan(t, p);
-  if (p != NO_PAGE && !CELL_HEAP) page_each_old_object(t->space, p, rescan_object, m);
+  if (CELL_HEAP && p != NO_PAGE) cells_rescan(t, p);
+  if (!CELL_HEAP && p != NO_PAGE) page_each_old_object(t->space, p, rescan_object, m);
   return p != NO_PAGE || (PEEK(t->heap->steppers) <= 1 &&
                           scan_entries(m, &t->lifetime->final_cursor, shade_finalizable));
 }
