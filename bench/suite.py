@@ -56,7 +56,7 @@ def measure(command: Command, timeout: int) -> Run:
     child = subprocess.run(argv, env=os.environ | command.env, text=True, errors="replace",
                            capture_output=True)
     if child.returncode:
-        output = child.stderr or child.stdout
+        output = child.stderr or child.stdout.strip().rpartition("\n")[0]
         why = f"exit status {child.returncode}"
         if child.returncode == KILLED:
             why = f"killed (limit {limit} s)"
