@@ -1,0 +1,27 @@
+# libgc.so.1 and ebb-run. The library has a folder of its own, so that it never shadows the system's.
+if(NOT EBB_HOST_TESTS)
+  return() # It is for this machine's programs, which have no sanitizer and use its libc.
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.c ${ebb_SOURCE_DIR}/src/*/*.c)
+add_library(ebb_libgc SHARED ${sources})
+ebb_compile_as_library(ebb_libgc)
+target_compile_definitions(ebb_libgc PRIVATE CELL_HEAP=1)
+# The prototypes are in the client's gc.h. The linker drops the parts of the core that go unused.
+target_compile_options(ebb_libgc PRIVATE -Wno-missing-prototypes -fvisibility=hidden
+  -fno-semantic-interposition -ffunction-sections -fdata-sections -fno-plt)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(ebb_libgc PRIVATE
+  LINKER:--version-script=${exports},--gc-sections,-Bsymbolic-functions,-z,now,-z,nodelete,-z,defs)
+target_link_libraries(ebb_libgc PRIVATE -pthread ${CMAKE_DL_LIBS})
+set_target_properties(ebb_libgc PROPERTIES OUTPUT_NAME gc SUFFIX .so.1 LINK_DEPENDS ${exports}
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
+
+function(make_ebb_run path folder_from_script)
+  configure_file(ebb-run.in ${path} @ONLY)
+endfunction()
+make_ebb_run(ebb-run lib)
+file(RELATIVE_PATH installed ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/ebb)
+make_ebb_run(installed/ebb-run ${installed})
+install(TARGETS ebb_libgc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ebb)
+install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/installed/ebb-run TYPE BIN)

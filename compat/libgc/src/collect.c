@@ -1,0 +1,190 @@
+// A collection, in order, and when one is due. The whole of it is one of the core's pauses, in
+// which the workers are let go while there is marking to do.
+#include "libgc.h"
+
+#define WORKERS_START_AT (8 * MIB)  // A small program starts no thread.
+#define MARK_ALONE_NS (30 * MICROSECOND)
+#define CLEARED_STACK_BYTES (4 * KIB)
+
+static bool is_collecting, has_marks;
+static size_t announced_bytes;
+
+bool is_marking(void) { return has_marks; }
+
+static void announce(collection_event event) {
+  if (settings.on_event) settings.on_event(event);
+}
+
+// ---- Sizing
+
+static size_t heap_goal(void) { return size_max(heap->pacer.goal, settings.heap_least); }
+
+size_t heap_bytes(void) {
+  size_t bytes = size_max(PEEK(heap->space.resident_pages) * PAGE_BYTES, settings.heap_least);
+  return size_max(size_min(bytes, settings.heap_most), heap_footprint(heap));
+}
+
+// Holes that do not suit what is being allocated must not make it collect without end.
+bool collection_is_due(size_t fresh_bytes) {
+  size_t goal = heap_goal();
+  return !settings.only_on_request && heap_footprint(heap) + fresh_bytes > goal &&
+         cells.taken_bytes + fresh_bytes > size_less(goal, cells.live_bytes) / 2;
+}
+
+void collection_note_growth(void) {
+  ebb_heap *h = heap;
+  if (!h->tried_workers && heap_footprint(h) >= WORKERS_START_AT) workers_start(h);
+  if (PEEK(h->worker_count) && !PEEK(h->wants_warm_pages) && pages_are_running_cold(&h->space) &&
+      PEEK(h->space.resident_pages) * PAGE_BYTES < heap_goal()) {
+    POKE(h->wants_warm_pages, true);
+    workers_wake(h);
+  }
+  if (GC_on_heap_resize && heap_bytes() > announced_bytes)
+    GC_on_heap_resize(announced_bytes = heap_bytes());
+}
+
+static void resize(const pause_record *p, int64_t program_ns) {
+  ebb_heap *h = heap;
+  h->pacer.limit = size_min(space_limit(&h->space), settings.heap_most);
+  h->pacer.markers = 1;  // The pause is what marking costs, however many threads shared it.
+  pacer_finish(
+      &h->pacer,
+      (cycle_report){cells.live_bytes, os_now() - p->start, h->cycle.promoted_before, program_ns},
+      0);
+  h->pacer.goal = heap_goal();
+}
+
+// ---- Marking
+
+static void enlist_workers(void) {
+  ebb_heap *h = heap;
+  h->space.phase = PHASE_MARKING;
+  world_resume(&h->world);
+  do workers_wake(h);
+  while (!cycle_work_until_ripe(collector));
+  world_stop(&h->world, EBB_FOREVER);
+  h->space.phase = PHASE_IDLE;
+}
+
+void mark_to_the_end(void) {
+  bool has_help = PEEK(heap->worker_count) && kinds_allow_parallel_marking();
+  mark_step(collector, has_help ? os_now() + MARK_ALONE_NS : EBB_FOREVER);
+  while (mark_has_work(heap)) enlist_workers();
+}
+
+// A stopped thread may hold any lock of libc's, so nothing here calls malloc or stdio.
+static void stop_and_mark(void) {
+  announce(EVENT_PRE_STOP_WORLD);
+  mutators_stop();
+  announce(EVENT_POST_STOP_WORLD);
+  announce(EVENT_MARK_START);
+  has_marks = true;
+  buffers_settle();
+  roots_shade();
+  mark_to_the_end();
+  announce(EVENT_MARK_END);
+  links_clear(false);
+  finalizers_find_due();
+  links_clear(true);
+  GC_gc_no++;
+  announce(EVENT_PRE_START_WORLD);
+  mutators_resume();
+  announce(EVENT_POST_START_WORLD);
+}
+
+// The other threads run meanwhile, but only on the holes that they had.
+static void sweep(pause_cause cause) {
+  announce(EVENT_RECLAIM_START);
+  has_marks = false;
+  links_forget_cleared();
+  sweep_begin(heap);
+  while (sweep_some(heap)) {
+  }
+  spans_file(cause == CAUSE_FULL_HEAP, settings.stress);
+  announce(EVENT_RECLAIM_END);
+}
+
+static void *collect_in_one_pause(void *cause) {
+  ebb_heap *h = heap;
+  pause_record p;
+  pause_begin(&p, collector, *(pause_cause *)cause);
+  int64_t program_ns = p.start - h->cycle.marking_end;
+  p.bytes_before = cells.live_bytes + cells.taken_bytes;
+  h->cycle = (cycle_state){.cause = p.cause,
+                           .start = p.start,
+                           .bytes_before = p.bytes_before,
+                           .promoted_before = cells.taken_bytes};
+  h->cycles_started++;
+  POKE(h->world.allocated_bytes, bytes_allocated());
+  with_libraries_held(stop_and_mark);
+  POKE(h->stats.mark_ns, (uint64_t)(os_now() - p.start));
+  sweep(p.cause);
+  resize(&p, program_ns);
+  h->cycle.marking_end = os_now();
+  h->cycles_finished++;
+  POKE(h->stats.live_bytes, cells.live_bytes);
+  POKE(h->stats.mark_overflows, h->world.mark_overflows);
+  COUNT(h->stats.full_collections, 1);
+  pause_end(&p);
+  return NULL;
+}
+
+// Addresses that the collector left below the stack's top would turn up in later frames.
+EXPORT NOINLINE void *GC_clear_stack(void *result) {
+  char frames[CLEARED_STACK_BYTES];
+  explicit_bzero(frames, sizeof frames);
+  return result;
+}
+
+bool collect(pause_cause cause) {
+  if (is_collecting || lock_is_nested() || GC_dont_gc) return false;
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  is_collecting = true;
+  if (settings.on_start) settings.on_start();
+  announce(EVENT_START);
+  with_stack_top(collect_in_one_pause, &cause);
+  entries_trim(collector);
+  while (pages_release_some(&heap->space, heap_memory_worth_keeping(heap))) {
+  }
+  announce(EVENT_END);
+  is_collecting = false;
+  GC_clear_stack(NULL);
+  pthread_setcancelstate(cancel_state, NULL);
+  return true;
+}
+
+// ---- On request
+
+static bool collect_on_request(bool only_if_due, bool unmaps) {
+  mutator_current();
+  lock();
+  bool collected = (!only_if_due || collection_is_due(0)) && collect(CAUSE_REQUEST);
+  if (collected && unmaps) release_free_memory(collector);
+  unlock();
+  finalizers_attend();
+  return collected;
+}
+
+EXPORT void GC_gcollect(void) { collect_on_request(false, settings.unmaps_on_request); }
+EXPORT void GC_gcollect_and_unmap(void) { collect_on_request(false, true); }
+
+// A collection that has begun runs to its end.
+EXPORT int GC_try_to_collect(int (*should_stop)(void)) {
+  return !should_stop() && collect_on_request(false, settings.unmaps_on_request);
+}
+
+EXPORT int GC_collect_a_little(void) {
+  collect_on_request(true, false);
+  return 0;  // No work is ever left over.
+}
+
+EXPORT int GC_expand_hp(size_t bytes) {
+  lock();
+  size_t most = size_min(settings.heap_most, space_limit(&heap->space));
+  bool fits = bytes <= size_less(most, heap_bytes());
+  if (fits) settings.heap_least = heap_bytes() + bytes;
+  heap->pacer.goal = heap_goal();
+  unlock();
+  return fits;
+}

@@ -1,0 +1,144 @@
+// Finalizers, as entries in the core's table. An entry's owner is its procedure and its order.
+//
+// A dead object with an ordered finalizer first marks what it reaches, so those wait for a later
+// collection, and a cycle of them waits for ever. Whatever is due then marks all that it reaches.
+#include "libgc.h"
+
+typedef void (*finalizer_fn)(void *object, void *data);
+
+typedef enum {
+  ORDER_NONE,
+  ORDER_NORMAL,
+  ORDER_IGNORING_SELF,
+  ORDER_UNREACHABLE,  // Also waits for unordered finalizers that reach it.
+  ORDER_COUNT,
+} finalizer_order;
+enum { ORDER_SHIFT = 62, LAPSE_COLLECTIONS = 8 };
+
+static size_t registered[ORDER_COUNT];
+
+static finalizer_order order_of(const entry *e) { return e->owner >> ORDER_SHIFT; }
+static finalizer_fn procedure_of(const entry *e) { return (finalizer_fn)(e->owner << 2 >> 2); }
+
+void finalizer_remove(entry *e) {
+  registered[order_of(e)]--;
+  entry_free(&heap->lifetime, e);
+}
+
+// An object that is not the collector's never dies, so its finalizer is dropped.
+static void finalizer_set(void *object, finalizer_fn run, void *data, finalizer_fn *old_run,
+                          void **old_data, finalizer_order order) {
+  lock();
+  bool is_mortal = cell_at((word)object);
+  entry *old =
+      is_mortal ? entry_find(&heap->lifetime, ENTRY_FINALIZER, (word)object, ANY_OWNER) : NULL;
+  if (old_run) *old_run = old ? procedure_of(old) : NULL;
+  if (old_data) *old_data = old ? (void *)old->data : NULL;
+  if (old) finalizer_remove(old);
+  if (run && is_mortal) {
+    must_have(entry_add(collector, ENTRY_FINALIZER, (word)object,
+                        (word)run | (word)order << ORDER_SHIFT, (word)data));
+    registered[order]++;
+  }
+  unlock();
+}
+
+#define REGISTRATION(name, order)                                                     \
+  EXPORT void name(void *object, finalizer_fn run, void *data, finalizer_fn *old_run, \
+                   void **old_data) {                                                 \
+    finalizer_set(object, run, data, old_run, old_data, order);                       \
+  }
+REGISTRATION(GC_register_finalizer, ORDER_NORMAL)
+REGISTRATION(GC_register_finalizer_ignore_self, ORDER_IGNORING_SELF)
+REGISTRATION(GC_register_finalizer_no_order, ORDER_NONE)
+REGISTRATION(GC_register_finalizer_unreachable, ORDER_UNREACHABLE)
+
+// ---- In a collection
+
+static void shade_roots_of(void *unused, entry *e) {
+  (void)unused;
+  if (entry_holds_object(e)) shade_address(collector, e->object);
+  if (entry_holds_data(e)) shade_address(collector, e->data);
+}
+
+void finalizers_shade_roots(void) {
+  lifetime *l = &heap->lifetime;
+  if (l->finalizer_count || l->due.count) entries_each(l, shade_roots_of, NULL);
+}
+
+static bool is_dead_finalizer(const entry *e) {
+  return e->kind == ENTRY_FINALIZER && address_is_dead(e->object);
+}
+
+static void shade_successors(void *unused, entry *e) {
+  (void)unused;
+  if (!is_dead_finalizer(e) || order_of(e) == ORDER_NONE) return;
+  word cell = cell_at(e->object);
+  bool ignores_self = order_of(e) == ORDER_IGNORING_SELF;
+  if (ignores_self) cell_mark(cell);
+  shade_children(collector, cell);
+  if (ignores_self) bit_clear(cells.space->mark, word_index(cells.space, cell));
+}
+
+static void make_due(void *is_last_round, entry *e) {
+  if (!is_dead_finalizer(e) || (order_of(e) == ORDER_UNREACHABLE && !is_last_round)) return;
+  registered[order_of(e)]--;
+  entry_expire(&heap->lifetime, e, &heap->lifetime.becoming_due);
+}
+
+static void make_due_and_mark(bool is_last_round) {
+  lifetime *l = &heap->lifetime;
+  entries_each(l, make_due, is_last_round ? l : NULL);
+  for (const entry *e = l->becoming_due.first; e; e = e->next) shade_address(collector, e->object);
+  mark_to_the_end();
+  due_publish(l, &l->becoming_due);
+}
+
+void finalizers_find_due(void) {
+  lifetime *l = &heap->lifetime;
+  if (l->finalizer_count > registered[ORDER_NONE]) {
+    entries_each(l, shade_successors, NULL);
+    mark_to_the_end();
+  }
+  if (l->finalizer_count) make_due_and_mark(false);
+  if (registered[ORDER_UNREACHABLE]) make_due_and_mark(true);
+}
+
+// ---- Running them
+
+EXPORT int GC_should_invoke_finalizers(void) { return heap && PEEK(heap->lifetime.due.count); }
+
+static bool run_one(void) {
+  lock();
+  entry *e = entry_list_take(&heap->lifetime.due);
+  entry due = e ? *e : (entry){0};
+  if (e) entry_free(&heap->lifetime, e);
+  unlock();
+  if (e) procedure_of (&due)((void *)due.object, (void *)due.data);
+  return e;
+}
+
+EXPORT int GC_invoke_finalizers(void) {
+  int count = 0;
+  while (GC_should_invoke_finalizers() && mutator_current() && run_one()) count++;
+  return count;
+}
+
+// A finalizer that allocates must not start the next one, or the stack would grow with the queue.
+// Since it may have left by longjmp, that rule lapses after a few collections.
+bool finalizers_attend(void) {
+  static THREAD_LOCAL word resumes_at;
+  static word notified_at;
+  if (LIKELY(!GC_should_invoke_finalizers()) || lock_is_held()) return false;
+  word now = PEEK(GC_gc_no);
+  if (GC_finalize_on_demand) {
+    if (GC_finalizer_notifier && SEQ_SWAP(notified_at, now) != now) GC_finalizer_notifier();
+    return false;
+  }
+  if (now < resumes_at) return false;
+  bool ran = false;
+  do resumes_at = PEEK(GC_gc_no) + LAPSE_COLLECTIONS;
+  while (run_one() && (ran = true));
+  resumes_at = 0;
+  return ran;
+}

@@ -1,0 +1,101 @@
+// What a client may ask about an object, and the calls that are built on allocation.
+#include "libgc.h"
+
+#include <errno.h>
+
+word cell_of_object(const void *object, const char *call) {
+  word cell = cell_at((word)object);
+  if (!cell) die("%s was given %p, which is not an object of the collector's", call, object);
+  return cell;
+}
+
+void cell_forget_entries(word cell, size_t bytes) {
+  const space *s = cells.space;
+  if (!PEEK(heap->lifetime.entry_count)) return;
+  for (word at = cell & -BUCKET_BYTES; at < cell + bytes; at += BUCKET_BYTES) {
+    if (!s->pages[page_at(s, at)].has_keys || !PEEK(*entry_bucket(s, at))) continue;
+    lock();
+    for (entry *e = *entry_bucket(s, at), *next; e; e = next) {
+      next = e->next;
+      if (e->object - cell >= bytes) continue;
+      if (e->kind == ENTRY_FINALIZER)
+        finalizer_remove(e);
+      else
+        link_remove(e);
+    }
+    unlock();
+  }
+}
+
+EXPORT void *GC_base(void *address) { return (void *)cell_at((word)address); }
+
+EXPORT int GC_is_heap_ptr(const void *address) {
+  const space *s = cells.space;
+  return s && space_contains(s, (word)address) && state_at(s, (word)address) != PAGE_FREE;
+}
+
+EXPORT size_t GC_size(const void *object) {
+  return object ? span_at(cell_of_object(object, __func__))->cell_bytes : 0;
+}
+
+EXPORT int GC_get_kind_and_size(const void *object, size_t *bytes) {
+  const cell_span *span = span_at(cell_of_object(object, __func__));
+  if (bytes) *bytes = span->cell_bytes;
+  return span->kind;
+}
+
+// With threads, which may have any address on their stacks, this is documented to succeed.
+EXPORT void *GC_is_visible(void *slot) { return slot; }
+
+EXPORT void *GC_realloc(void *object, size_t bytes) {
+  if (!object) return GC_malloc_kind(bytes, KIND_NORMAL);
+  if (!bytes) {
+    GC_free(object);
+    return NULL;
+  }
+  word cell = cell_of_object(object, __func__);
+  const cell_span *span = span_at(cell);
+  if (span->kind == KIND_TYPED || span->kind == KIND_TYPED_ARRAY)
+    die("GC_realloc was given %p, an explicitly typed object, which cannot be resized", object);
+  size_t room = cell + span->cell_bytes - (word)object;
+  if (bytes <= room - settings.padding && bytes >= room / 2) {
+    if (kinds[span->kind].is_zeroed) memset((char *)object + bytes, 0, room - bytes);
+    return object;
+  }
+  void *resized = GC_malloc_kind(bytes, span->kind);
+  if (!resized) return NULL;
+  memcpy(resized, object, size_min(bytes, room));
+  GC_free(object);
+  return resized;
+}
+
+// The result may lie inside its cell.
+EXPORT void *GC_memalign(size_t alignment, size_t bytes) {
+  if (alignment <= GRANULE) return GC_malloc_kind(bytes, KIND_NORMAL);
+  size_t padded = 0;
+  if (__builtin_add_overflow(bytes, alignment, &padded)) return GC_oom_fn(SIZE_MAX);
+  return (void *)round_up((word)GC_malloc_kind(padded, KIND_NORMAL), alignment);
+}
+
+EXPORT int GC_posix_memalign(void **result, size_t alignment, size_t bytes) {
+  if (alignment < sizeof(void *) || (alignment & (alignment - 1))) return EINVAL;
+  void *object = GC_memalign(alignment, bytes);
+  if (object) *result = object;
+  return object ? 0 : ENOMEM;
+}
+
+EXPORT char *GC_strndup(const char *text, size_t most) {
+  size_t length = strnlen(text, most);
+  char *copy = GC_malloc_kind(length + 1, KIND_ATOMIC);
+  if (!copy) {
+    errno = ENOMEM;
+    return NULL;
+  }
+  memcpy(copy, text, length);
+  copy[length] = 0;
+  return copy;
+}
+
+EXPORT char *GC_strdup(const char *text) { return text ? GC_strndup(text, PTRDIFF_MAX) : NULL; }
+
+EXPORT void GC_ptr_store_and_dirty(void **slot, void *value) { *slot = value; }

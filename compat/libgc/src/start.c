@@ -1,0 +1,112 @@
+// Makes the heap, on GC_init or at the first call that needs it, and keeps the lock.
+#include "libgc.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+ebb_heap *heap;
+thread *collector;
+
+static pthread_mutex_t mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+static THREAD_LOCAL unsigned lock_depth;
+
+void *must_have(void *memory) {
+  if (!memory) die("no memory for the collector's bookkeeping");
+  return memory;
+}
+
+// The core parses the value, as if it were that of `key` in EBB_OPTIONS.
+static ebb_options option_from_variable(const char *name, const char *key, const char *accepted) {
+  ebb_options options = {0};
+  const char *value = secure_getenv(name);
+  char text[128];
+  if (!value || !*value || strcmp(value, "0") == 0) return options;
+  (void)snprintf(text, sizeof text, "%s=%s", key, value);
+  if (ebb_options_parse(&options, text) != EBB_OK) {
+    (void)snprintf(text, sizeof text, "%s, which must be %s", name, accepted);
+    warn("ebb: ignoring %s\n", (word)text);
+  }
+  return options;
+}
+
+static size_t size_from_variable(const char *name) {
+  return option_from_variable(name, "heap_max", "a size such as 64M").heap_max;
+}
+
+static void read_variables(void) {
+  size_t most = size_from_variable("GC_MAXIMUM_HEAP_SIZE");
+  int markers = option_from_variable("GC_MARKERS", "gc_threads", "from 1 to 64").gc_threads;
+  if (most) settings.heap_most = most;
+  if (markers > 0) settings.markers = (unsigned)markers;
+  settings.heap_least = size_from_variable("GC_INITIAL_HEAP_SIZE");
+  GC_dont_gc += secure_getenv("GC_DONT_GC") != NULL;
+}
+
+// The client is stopped while marking lasts, so by default every core marks.
+static ebb_options choose_options(void) {
+  ebb_options options = {0};
+  const char *text = secure_getenv("EBB_OPTIONS");
+  if (text && ebb_options_parse(&options, text) != EBB_OK) {
+    (void)fprintf(stderr, "ebb: EBB_OPTIONS: %s\n", ebb_error_message());
+    _exit(2);
+  }
+  size_t markers = settings.markers ? settings.markers : size_min(os_core_count(), 8);
+  if (!options.gc_threads)
+    options.gc_threads = markers > 1 ? (int)size_min(markers - 1, WORKERS_MAX) : EBB_NONE;
+  options.pause_ns = EBB_NONE;
+  options.moving = options.verify = EBB_OFF;
+  return options;
+}
+
+static void start(void) {
+  static carrier no_carrier;
+  read_variables();
+  ebb_options options = choose_options();
+  ebb_heap *h = ebb_heap_create_checked(&options, EBB_ABI);
+  if (!h) die("%s", ebb_error_message());
+  space *s = &h->space;
+  // The core's checks and poison assume headers.
+  s->is_checked = s->poisons = false;
+  h->check = NULL;
+  h->nursery_limit = 0;
+  collector = must_have(thread_new(h));
+  collector->space = s;
+  collector->carrier = &no_carrier;
+  cells_prepare(s);
+  settings.stress = options.stress;
+  settings.padding = GC_all_interior_pointers != 0;
+  GC_parallel = (int)h->workers_wanted;
+  GC_least_plausible_heap_addr = s->base;
+  GC_greatest_plausible_heap_addr = page_start(s, s->page_count);
+  heap = h;
+  stop_prepare();
+  mutators_prepare();
+}
+
+void lock(void) {
+  if (lock_depth++ == 0) pthread_mutex_lock(&mutex);
+  if (UNLIKELY(!heap)) start();
+}
+
+void unlock(void) {
+  if (--lock_depth == 0) pthread_mutex_unlock(&mutex);
+}
+
+bool lock_is_held(void) { return lock_depth > 0; }
+bool lock_is_nested(void) { return lock_depth > 1; }
+
+EXPORT void GC_init(void) {
+  lock();
+  unlock();
+}
+
+EXPORT int GC_is_init_called(void) { return heap != NULL; }
+EXPORT void GC_alloc_lock(void) { lock(); }
+EXPORT void GC_alloc_unlock(void) { unlock(); }
+
+EXPORT void *GC_call_with_alloc_lock(void *(*run)(void *), void *data) {
+  lock();
+  void *result = run(data);
+  unlock();
+  return result;
+}

@@ -1,0 +1,290 @@
+// The client's threads: registration, blocking regions, the pthread wrappers and fork.
+#include "libgc.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <unistd.h>
+
+typedef struct {
+  word address;
+} stack_base;
+
+mutator nobody, *mutators;
+THREAD_LOCAL mutator *self = &nobody;
+static pthread_key_t exit_key;
+
+// ---- Registration
+
+static void find_native_stack(word *low, word *high) {
+  if (!os_stack_bounds(low, high)) die("pthread_getattr_np cannot find this thread's stack");
+}
+
+// With a `base` of 0, the whole stack counts.
+static void mutator_join(word base) {
+  mutator *m = must_have(calloc(1, sizeof *m));
+  m->buffers[KIND_ATOMIC] = m->common[KIND_ATOMIC];
+  m->buffers[KIND_NORMAL] = m->common[KIND_NORMAL];
+  m->id = pthread_self();
+  m->os_id = os_thread_id();
+  find_native_stack(&m->native_low, &m->native_high);
+  m->base = base ? base : m->native_high;
+  sigset_t stop_signal;
+  sigemptyset(&stop_signal);
+  sigaddset(&stop_signal, settings.suspend_signal);
+  pthread_sigmask(SIG_UNBLOCK, &stop_signal, NULL);
+  pthread_setspecific(exit_key, m);
+  lock();
+  settings.has_threads |= mutators != NULL;
+  m->next = mutators;
+  self = mutators = m;
+  unlock();
+}
+
+// With the lock.
+static void mutator_remove(mutator *m) {
+  mutator **link = &mutators;
+  while (*link != m) link = &(*link)->next;
+  *link = m->next;
+  for (unsigned kind = KIND_NORMAL + 1; kind < KINDS_MOST; kind++) free(m->buffers[kind]);
+  free(m);
+}
+
+EXPORT int GC_unregister_my_thread(void) {
+  mutator *m = self;
+  if (m == &nobody) die("GC_unregister_my_thread was called by a thread that is not registered");
+  pthread_setspecific(exit_key, NULL);
+  lock();
+  buffers_give_up(m);
+  self = &nobody;
+  mutator_remove(m);
+  unlock();
+  return GC_SUCCESS;
+}
+
+// The client's own key destructors may still allocate, so this one waits for the last round.
+static void on_thread_exit(void *m) {
+  if (++self->exit_rounds < PTHREAD_DESTRUCTOR_ITERATIONS && pthread_setspecific(exit_key, m) == 0)
+    return;
+  GC_unregister_my_thread();
+}
+
+EXPORT int GC_register_my_thread(const stack_base *base) {
+  GC_init();
+  if (self != &nobody) return GC_DUPLICATE;
+  mutator_join(base->address);
+  return GC_SUCCESS;
+}
+
+mutator *mutator_current(void) {
+  if (LIKELY(self != &nobody)) return self;
+  GC_init();
+  if (self != &nobody) return self;
+  warn(
+      "ebb: thread %lu used the collector without being registered, so objects that only it held "
+      "may be gone; create it with GC_pthread_create, or call GC_register_my_thread first\n",
+      (word)os_thread_id());
+  mutator_join(0);
+  return self;
+}
+
+EXPORT int GC_thread_is_registered(void) { return self != &nobody; }
+
+EXPORT void GC_allow_register_threads(void) {
+  GC_init();
+  settings.has_threads = true;
+}
+ALIAS(GC_start_mark_threads, GC_allow_register_threads);
+
+// ---- Stacks
+
+static word *base_of(mutator *m) { return m->is_main ? (word *)&GC_stackbottom : &m->base; }
+
+EXPORT int GC_get_stack_base(stack_base *base) {
+  word low = 0;
+  return os_stack_bounds(&low, &base->address) ? GC_SUCCESS : GC_UNIMPLEMENTED;
+}
+
+EXPORT mutator *GC_get_my_stackbottom(stack_base *base) {
+  base->address = *base_of(mutator_current());
+  return self;
+}
+
+// The caller holds the lock, unless there is no heap yet.
+EXPORT void GC_set_stackbottom(mutator *m, const stack_base *base) {
+  *(heap ? base_of(m ? m : mutator_current()) : &GC_stackbottom) = base->address;
+}
+
+EXPORT void *GC_call_with_stack_base(void *(*run)(stack_base *, void *), void *data) {
+  stack_base base = {(word)__builtin_frame_address(0)};
+  return run(&base, data);
+}
+
+typedef struct {
+  void *(*run)(void *);
+  void *data;
+} client_call;
+
+static void set_blocking(bool is_blocking, word top) {
+  lock();
+  self->is_blocking = is_blocking;
+  self->top = top;
+  unlock();
+}
+
+// A stop may come before the lock is had, and moves self->top.
+static NOINLINE void *run_blocking(void *argument) {
+  const client_call *call = argument;
+  set_blocking(true, (word)__builtin_frame_address(0));
+  void *result = call->run(call->data);
+  int saved = errno;
+  set_blocking(false, 0);
+  errno = saved;
+  return result;
+}
+
+EXPORT void *GC_do_blocking(void *(*run)(void *), void *data) {
+  if (mutator_current()->is_blocking) return run(data);
+  return with_stack_top(run_blocking, &(client_call){run, data});
+}
+
+// The frames of the blocking region are then scanned too, which is safe.
+EXPORT void *GC_call_with_gc_active(void *(*run)(void *), void *data) {
+  mutator *m = mutator_current();
+  word frame = (word)__builtin_frame_address(0), top = m->top, context_end = m->context_end;
+  if (*base_of(m) < frame && frame < m->native_high) *base_of(m) = frame;
+  if (!m->is_blocking) {
+    void *result = run(data);
+    __asm__ __volatile__("" : : : "memory");  // No tail call: the frame may be the stack's base.
+    return result;
+  }
+  set_blocking(false, 0);
+  void *result = run(data);
+  lock();
+  m->context_end = context_end;
+  set_blocking(true, top);
+  unlock();
+  return result;
+}
+
+// ---- The pthread wrappers
+
+// An object that a finished thread returned, until it is joined.
+typedef struct thread_result {
+  pthread_t id;
+  word object;
+  struct thread_result *next;
+} thread_result;
+static thread_result *results;
+
+void thread_results_visit(void (*visit)(word from, word to)) {
+  for (const thread_result *r = results; r; r = r->next)
+    visit((word)&r->object, (word)(&r->object + 1));
+}
+
+// An `object` of 0 matches any.
+static void result_forget(pthread_t id, word object) {
+  lock();
+  thread_result **link = &results, *r;
+  while ((r = *link) && (!pthread_equal(r->id, id) || (object && r->object != object)))
+    link = &r->next;
+  if (r) *link = r->next;
+  unlock();
+  free(r);
+}
+
+static bool is_joinable(void) {
+  pthread_attr_t attributes;
+  int state = PTHREAD_CREATE_JOINABLE;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return true;
+  pthread_attr_getdetachstate(&attributes, &state);
+  pthread_attr_destroy(&attributes);
+  return state == PTHREAD_CREATE_JOINABLE;
+}
+
+static void *result_keep(void *object) {
+  result_forget(pthread_self(), 0);  // Of an earlier thread that no wrapper joined.
+  if (!cell_at((word)object) || !is_joinable()) return object;
+  thread_result *r = must_have(malloc(sizeof *r));
+  lock();
+  *r = (thread_result){pthread_self(), (word)object, results};
+  results = r;
+  unlock();
+  return object;
+}
+
+typedef struct {
+  client_call call;
+  sem_t has_started;
+} launch;
+
+static void *run_registered(void *argument) {
+  launch *l = argument;
+  mutator_join(0);
+  client_call call = l->call;
+  sem_post(&l->has_started);
+  return result_keep(call.run(call.data));
+}
+
+// The argument stays on this stack until the new thread has it.
+EXPORT int GC_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*run)(void *),
+                             void *data) {
+  launch l = {.call = {run, data}};
+  int cancel_state = 0;
+  GC_init();
+  sem_init(&l.has_started, 0, 0);
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  int error = pthread_create(id, attributes, run_registered, &l);
+  while (!error && sem_wait(&l.has_started) != 0) {
+  }
+  pthread_setcancelstate(cancel_state, NULL);
+  sem_destroy(&l.has_started);
+  return error;
+}
+
+EXPORT int GC_pthread_join(pthread_t id, void **result) {
+  void *object = NULL;
+  int error = pthread_join(id, &object);
+  if (error) return error;
+  if (result) *result = object;
+  if (object) result_forget(id, (word)object);
+  return 0;
+}
+
+EXPORT int GC_pthread_detach(pthread_t id) {
+  result_forget(id, 0);
+  return pthread_detach(id);
+}
+
+EXPORT void GC_pthread_exit(void *result) { pthread_exit(result_keep(result)); }
+EXPORT int GC_pthread_cancel(pthread_t id) { return pthread_cancel(id); }
+EXPORT void *GC_dlopen(const char *path, int mode) { return dlopen(path, mode); }
+
+EXPORT int GC_pthread_sigmask(int how, const sigset_t *signals, sigset_t *before) {
+  if (!signals || how == SIG_UNBLOCK) return pthread_sigmask(how, signals, before);
+  sigset_t allowed = *signals;
+  sigdelset(&allowed, settings.suspend_signal);
+  return pthread_sigmask(how, &allowed, before);
+}
+
+// ---- fork. The core's own handlers, which run inside these, see to its workers.
+
+static void after_fork_in_child(void) {
+  for (mutator *m = mutators, *next; m; m = next) {
+    next = m->next;
+    if (m != self) mutator_remove(m);
+  }
+  if (self != &nobody) self->os_id = os_thread_id();
+  unlock();
+}
+
+void mutators_prepare(void) {
+  if (pthread_key_create(&exit_key, on_thread_exit) != 0 ||
+      pthread_atfork(lock, unlock, after_fork_in_child) != 0)
+    die("no thread key or fork handler could be had for the collector");
+  mutator_join(GC_stackbottom);
+  self->is_main = true;
+  GC_stackbottom = self->base;
+}

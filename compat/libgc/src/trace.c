@@ -1,0 +1,207 @@
+// Scans cells for the core's marker, which shares out the gray stacks and decides when to stop.
+//
+// A cell is marked when it is found. What waits on a gray stack is a range of words, with its
+// length in the top 16 bits, or a cell that needs its descriptor. If the stack is full, the cell's
+// span is rescanned instead.
+//
+// A root may be stale, so it counts only if its cell is `used`. A word in a live cell is trusted,
+// which saves a cache miss: at worst a hole is kept, and its remains are scanned as plain words.
+#include "libgc.h"
+
+enum { GRAY_ROOTS = 1, GRAY_DESCRIBED = 2, GRAY_LENGTH_SHIFT = 48 };
+enum { SLICE_WORDS = 256, RANGE_WORDS_MOST = 32768, QUEUE_LENGTH = 16, ITEMS_PER_CALL = 1024 };
+enum { INDIRECT_DESCRIPTOR_BIAS = 16 };
+
+static word gray_range(word from, size_t words) { return from | words << GRAY_LENGTH_SHIFT; }
+static word gray_address(word item) { return item << 16 >> 16 & ~(word)GRAY_TAGS; }
+
+static NOINLINE void push_cell(thread *t, word item) {
+  if (stack_push(&t->space->pool, &t->gray, item)) return;
+  COUNT(t->world->mark_overflows, 1);
+  chore_add(t->space, CHORE_RESCAN, span_at(gray_address(item))->first);
+}
+
+static NOINLINE void shade_uncommon(thread *t, word address) {
+  word cell = cell_at(address);
+  if (!cell || cell_is_marked(cell) || !cell_is_used(cell)) return;
+  cell_mark(cell);
+  const cell_kind *kind = &kinds[span_at(cell)->kind];
+  if (kind->descriptor || kind->adds_size) push_cell(t, cell | GRAY_DESCRIBED);
+}
+
+// What the inner loop reads, so that it can stay in registers.
+typedef struct {
+  word base;
+  size_t bytes;
+  const page_shape *shapes;
+  uint64_t *mark;
+  thread *thread;
+} tracer;
+
+ALWAYS_INLINE tracer tracer_of(thread *t) {
+  const space *s = t->space;
+  return (tracer){s->base, PEEK(s->top) * PAGE_BYTES, cells.shapes, s->mark, t};
+}
+
+ALWAYS_INLINE void shade_word(tracer tr, word address, bool is_root) {
+  size_t offset = address - tr.base;
+  if (offset >= tr.bytes) return;
+  const page_shape *shape = &tr.shapes[offset / PAGE_BYTES];
+  size_t in_page = offset % PAGE_BYTES;
+  if (UNLIKELY(in_page >= shape->end)) {
+    shade_uncommon(tr.thread, address);
+    return;
+  }
+  size_t index =
+      (offset - in_page) / WORD_BYTES + (in_page * shape->reciprocal >> 32) * shape->words;
+  if (bit_test(tr.mark, index) || (is_root && !bit_test(cells.space->used, index))) return;
+  // relaxed: two markers may both scan the cell, and nothing writes to it.
+  __atomic_fetch_or(&tr.mark[index / 64], bit_of(index), __ATOMIC_RELAXED);
+  if (!shape->scanned_words) return;
+  word item = gray_range(tr.base + index * WORD_BYTES, shape->scanned_words);
+  stack *gray = &tr.thread->gray;
+  if (LIKELY(gray->top != gray->ceiling))
+    *gray->top++ = item;
+  else
+    push_cell(tr.thread, item);
+}
+
+void shade_address(thread *t, word address) { shade_word(tracer_of(t), address, true); }
+
+void shade_range_now(thread *t, word from, word to) {
+  tracer tr = tracer_of(t);
+  for (from = round_up(from, WORD_BYTES); from + WORD_BYTES <= to; from += WORD_BYTES)
+    shade_word(tr, *(const word *)from, true);
+}
+
+static void push_range(thread *t, word from, word to, word tag) {
+  for (from = round_up(from, WORD_BYTES); from + WORD_BYTES <= to;) {
+    size_t words = size_min((to - from) / WORD_BYTES, RANGE_WORDS_MOST);
+    if (!stack_push(&t->space->pool, &t->gray, gray_range(from, words) | tag))
+      shade_range_now(t, from, from + words * WORD_BYTES);
+    from += words * WORD_BYTES;
+  }
+}
+
+void shade_range(thread *t, word from, word to) { push_range(t, from, to, GRAY_ROOTS); }
+
+void shade_described(thread *t, word start, size_t bytes, word descriptor) {
+  const word *slots = (const word *)start;
+  word rest = descriptor & ~(word)DESCRIPTOR_TAG;
+  switch (descriptor & DESCRIPTOR_TAG) {
+    case DESCRIPTOR_LENGTH: shade_range_now(t, start, start + size_min(rest, bytes)); break;
+    case DESCRIPTOR_BITMAP:
+      for (; rest; rest &= rest - 1) {
+        size_t i = 63 - lowest_bit(rest);
+        if (i < bytes / WORD_BYTES) shade_address(t, slots[i]);
+      }
+      break;
+    case DESCRIPTOR_PROC: {
+      // The marker stands in for the mark stack, which procedures only pass on.
+      mark_proc proc = mark_procs[rest / 4 % PROCS_MOST];
+      if (!proc) die("the object at %p names a mark procedure that does not exist", (void *)start);
+      proc(start, (word)t, (word)(t + 1), rest / 4 / PROCS_MOST);
+      break;
+    }
+    default:
+      if ((intptr_t)descriptor >= 0)
+        shade_described(t, start, bytes, *(const word *)(start + rest));
+      else if (slots[0])
+        shade_described(t, start, bytes,
+                        *(const word *)(slots[0] - rest - INDIRECT_DESCRIPTOR_BIAS));
+  }
+}
+
+void shade_children(thread *t, word cell) {
+  const cell_span *span = span_at(cell);
+  shade_described(t, cell, span->cell_bytes, span_descriptor(span));
+}
+
+static NOINLINE void trace_uncommon(thread *t, word item) {
+  word from = gray_address(item);
+  if (item & GRAY_DESCRIBED) {
+    const cell_span *span = span_at(from);
+    if (span_descriptor(span) == span->cell_bytes)
+      push_range(t, from, from + span->cell_bytes, 0);
+    else
+      shade_children(t, from);
+    return;
+  }
+  // The rest of a long range goes back on the stack, where another marker can take it.
+  word to = from + (item >> GRAY_LENGTH_SHIFT) * WORD_BYTES;
+  word slice_end = size_min(from + SLICE_WORDS * WORD_BYTES, to);
+  push_range(t, slice_end, to, item & GRAY_ROOTS);
+  tracer tr = tracer_of(t);
+  for (; from < slice_end; from += WORD_BYTES)
+    shade_word(tr, *(const word *)from, item & GRAY_ROOTS);
+}
+
+// Ranges wait in a queue while their memory is fetched.
+bool cells_trace_some(thread *t) {
+  tracer tr = tracer_of(t);
+  word queue[QUEUE_LENGTH];
+  size_t head = 0, tail = 0;
+  for (;;) {
+    for (word item; tail - head < QUEUE_LENGTH && tail < ITEMS_PER_CALL &&
+                    stack_pop(&t->space->pool, &t->gray, &item);) {
+      __builtin_prefetch((void *)gray_address(item));
+      queue[tail++ % QUEUE_LENGTH] = item;
+    }
+    if (head == tail) return tail == ITEMS_PER_CALL;
+    word item = queue[head++ % QUEUE_LENGTH];
+    if (UNLIKELY(item & (GRAY_TAGS | -((word)SLICE_WORDS << GRAY_LENGTH_SHIFT)))) {
+      trace_uncommon(t, item);
+      continue;
+    }
+    // A cell is a whole number of granules.
+    const word *slot = (const word *)gray_address(item), *end = slot + (item >> GRAY_LENGTH_SHIFT);
+    do {
+      shade_word(tr, slot[0], false);
+      shade_word(tr, slot[1], false);
+    } while ((slot += 2) < end);
+  }
+}
+
+void cells_rescan(thread *t, uint32_t p) {
+  FOR_EACH_CELL(cell, &cells.spans[p]) {
+    if (cell_is_marked(cell)) shade_children(t, cell);
+  }
+}
+
+// ---- For mark procedures, and for GC_push_other_roots
+
+EXPORT word GC_mark_and_push(word address, word marker, word unused, void **source) {
+  (void)unused, (void)source;
+  shade_address((thread *)marker, address);
+  return marker;
+}
+
+static thread *collector_if_marking(const char *call) {
+  if (!is_marking()) die("%s was called outside a collection's marking", call);
+  return collector;
+}
+
+EXPORT void GC_push_all(word from, word to) {
+  shade_range(collector_if_marking(__func__), from, to);
+}
+
+EXPORT void GC_push_all_eager(word from, word to) {
+  shade_range_now(collector_if_marking(__func__), from, to);
+}
+
+// Every page counts as dirty.
+EXPORT void GC_push_conditional(word from, word to, int all) {
+  (void)all;
+  GC_push_all(from, to);
+}
+
+// Between collections the last one's marks are the `used` bits, and the next starts afresh.
+EXPORT void GC_set_mark_bit(word address) {
+  word cell = cell_at(address);
+  if (cell && is_marking() && cell_is_used(cell)) cell_mark(cell);
+}
+
+EXPORT int GC_is_marked(word address) {
+  word cell = cell_at(address);
+  return cell && (is_marking() ? cell_is_marked(cell) : cell_is_used(cell));
+}

@@ -1,0 +1,80 @@
+// Statistics. Memory that has gone back to the system is no part of the heap, so none is unmapped.
+#include "libgc.h"
+
+#include <stdio.h>
+
+// The layout is part of the ABI.
+typedef struct {
+  word heap, free, unmapped, since_collection, before_collection, uncollected, collections;
+  word other_markers, reclaimed, reclaimed_before, freed, obtained;
+} usage;
+
+static usage usage_now(void) {
+  if (!heap) return (usage){0};
+  lock();
+  size_t before = PEEK(heap->world.allocated_bytes);
+  usage now = {.heap = heap_bytes(),
+               .free = heap_bytes() - heap_footprint(heap),
+               .since_collection = size_less(bytes_allocated(), before),
+               .before_collection = before,
+               .uncollected = GC_non_gc_bytes,
+               .collections = GC_gc_no,
+               .other_markers = (word)GC_parallel,
+               .reclaimed = cells.reclaimed_bytes,
+               .reclaimed_before = cells.reclaimed_before,
+               .freed = UINTPTR_MAX,  // Not counted.
+               .obtained = size_max(space_committed_bytes(&heap->space), heap_bytes())};
+  unlock();
+  return now;
+}
+
+EXPORT word GC_get_gc_no(void) { return GC_gc_no; }
+EXPORT size_t GC_get_heap_size(void) { return heap ? heap_bytes() : 0; }
+EXPORT size_t GC_get_free_bytes(void) {
+  return heap ? size_less(heap_bytes(), heap_footprint(heap)) : 0;
+}
+EXPORT size_t GC_get_unmapped_bytes(void) { return 0; }
+EXPORT size_t GC_get_memory_use(void) { return heap ? heap_footprint(heap) : 0; }
+EXPORT size_t GC_get_bytes_since_gc(void) { return usage_now().since_collection; }
+EXPORT size_t GC_get_obtained_from_os_bytes(void) { return usage_now().obtained; }
+
+EXPORT size_t GC_get_total_bytes(void) {
+  usage now = usage_now();
+  return now.before_collection + now.since_collection;
+}
+
+EXPORT unsigned long GC_get_full_gc_total_time(void) {
+  return heap ? PEEK(heap->stats.pause_total_ns) / MILLISECOND : 0;
+}
+
+EXPORT void GC_get_heap_usage_safe(word *size, word *free, word *unmapped, word *since,
+                                   word *total) {
+  usage now = usage_now();
+  if (size) *size = now.heap;
+  if (free) *free = now.free;
+  if (unmapped) *unmapped = now.unmapped;
+  if (since) *since = now.since_collection;
+  if (total) *total = now.before_collection + now.since_collection;
+}
+
+// Fields that this version does not know are all ones.
+EXPORT size_t GC_get_prof_stats(void *stats, size_t bytes) {
+  usage now = usage_now();
+  memcpy(memset(stats, 0xff, bytes), &now, size_min(bytes, sizeof now));
+  return size_min(bytes, sizeof now);
+}
+ALIAS(GC_get_prof_stats_unsafe, GC_get_prof_stats);
+
+EXPORT void GC_dump(void) {
+  lock();
+  (void)printf("ebb: %zu collections, %zu bytes of heap, %zu live at the last\n", (size_t)GC_gc_no,
+               heap_bytes(), cells.live_bytes);
+  for (uint32_t p = 0; p < PEEK(cells.space->top); p++) {
+    const cell_span *span = &cells.spans[p];
+    if (page_state(cells.space, p) == PAGE_FREE || span->first != p) continue;
+    (void)printf("%p: kind %d, %u cells of %zu bytes, %u live\n",
+                 (void *)page_start(cells.space, p), span->kind, span->cell_count, span->cell_bytes,
+                 span->live_count);
+  }
+  unlock();
+}
