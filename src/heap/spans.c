@@ -38,14 +38,29 @@ static void span_list(space *s, uint32_t first) {
   *list = first;
 }
 
-// Only whole OS pages go back, which on average leaves one behind.
-static size_t releasable_bytes(const page *span) {
-  return size_less(span->cell_bytes, os_page_bytes());
+// Takes the lowest run of neighbours out of `cells`, as offsets into the span.
+static bool next_cell_run(const page *span, uint64_t *cells, size_t *from, size_t *to) {
+  if (!*cells) return false;
+  uint64_t carried = *cells + bit_of(lowest_bit(*cells));
+  *from = lowest_bit(*cells) * span->cell_bytes;
+  *to = lowest_bit(carried) * span->cell_bytes;
+  *cells &= carried;
+  return true;
 }
 
-static void unrelease_cells(space *s, page *span, uint32_t cells) {
-  COUNT(s->released_bytes, -(count_ones(span->released & cells) * releasable_bytes(span)));
-  span->released &= ~cells;
+// Only whole OS pages go back.
+static size_t released_bytes_in(const page *span) {
+  size_t unit = os_page_bytes(), bytes = 0, from = 0, to = 0;
+  for (uint64_t cells = span->released; next_cell_run(span, &cells, &from, &to);)
+    bytes += size_less(to / unit * unit, round_up(from, unit));
+  return bytes;
+}
+
+static void set_released_cells(space *s, page *span, uint32_t cells) {
+  if (span->released == cells) return;
+  size_t before = released_bytes_in(span);
+  span->released = cells;
+  COUNT(s->released_bytes, released_bytes_in(span) - before);
 }
 
 static word make_cell_young(space *s, uint32_t first, uint32_t cell) {
@@ -62,10 +77,12 @@ static word make_cell_young(space *s, uint32_t first, uint32_t cell) {
   return span_object(s, first, cell);
 }
 
+// A released cell brings back the OS pages at its two ends as well.
 static bool can_use_listed_span(const space *s, uint32_t first) {
   return first != NO_PAGE &&
          (!s->pages[first].released ||
-          s->pages_in_use * PAGE_BYTES + s->pages[first].cell_bytes <= space_limit(s));
+          s->pages_in_use * PAGE_BYTES + s->pages[first].cell_bytes + 2 * os_page_bytes() <=
+              space_limit(s));
 }
 
 word cell_take(space *s, size_t bytes) {
@@ -83,7 +100,7 @@ word cell_take(space *s, size_t bytes) {
   page *span = &s->pages[*list];
   uint32_t cell = lowest_bit(~span->taken);
   word object = make_cell_young(s, *list, cell);
-  if (span->released) unrelease_cells(s, span, 1U << cell);
+  set_released_cells(s, span, span->released & ~(1U << cell));
   if (span->taken == all_cells(span)) *list = span->next;
   space_allow(s, object - CELL_PREFIX, object + bytes - WORD_BYTES);
   return object;
@@ -135,7 +152,7 @@ void span_settle(space *s, uint32_t first, bool listed) {
   span->young = 0;
   if (!span->taken) {
     if (listed) span_unlist(s, first);
-    unrelease_cells(s, span, all_cells(span));
+    set_released_cells(s, span, 0);
     pages_free(s, first, span->page_count);
     return;
   }
@@ -145,11 +162,10 @@ void span_settle(space *s, uint32_t first, bool listed) {
 
 void span_release_free_cells(space *s, uint32_t first) {
   page *span = &s->pages[first];
-  for (uint32_t cells = all_cells(span) & ~span->taken & ~span->released; cells;
-       cells &= cells - 1) {
-    if (!os_release(span_object(s, first, lowest_bit(cells)) - CELL_PREFIX, span->cell_bytes))
-      return;
-    span->released |= 1U << lowest_bit(cells);
-    COUNT(s->released_bytes, releasable_bytes(span));
-  }
+  uint32_t free_cells = all_cells(span) & ~span->taken;
+  if (free_cells == span->released) return;
+  size_t from = 0, to = 0;
+  for (uint64_t cells = free_cells; next_cell_run(span, &cells, &from, &to);)
+    if (!os_release(page_start(s, first) + from, to - from)) return;
+  set_released_cells(s, span, free_cells);
 }
