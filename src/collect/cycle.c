@@ -59,6 +59,7 @@ static void pause_try_end_marking(pause_record *p, int64_t deadline) {
   if (mark_has_work(h)) return;
   enter_phase(h, PHASE_PROCESSING);
   l->prune_cursor = (entry_cursor){l->entry_count ? l->blocks : NULL, 0};
+  l->sequence_at_decision = l->sequence;
   h->cycle.marking_end = os_now();
   POKE(h->stats.live_bytes, h->world.marked_bytes);
   POKE(h->stats.mark_ns, (uint64_t)(h->cycle.marking_end - h->cycle.start));

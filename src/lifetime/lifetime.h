@@ -96,7 +96,7 @@ typedef struct lifetime {
   _Alignas(64) spinlock lock;  // Guards the rest, the entries, and every queue.
   entry_block *blocks, *open_blocks, *young_blocks;
   size_t entry_count, finalizer_count;
-  uint64_t sequence;
+  uint64_t sequence, sequence_at_decision;
   entry_cursor root_cursor, final_cursor, prune_cursor;
   unsigned passes;          // Other cursors, whose blocks must not be freed.
   entry_list becoming_due;  // Found by this cycle, and not to run until its clearing is done.

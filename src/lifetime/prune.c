@@ -36,17 +36,19 @@ void entry_expire(lifetime *l, entry *e, entry_list *due) {
   entry_free(l, e);
 }
 
-static bool entry_has_expired(const space *s, const entry *e) {
+// A finalizer may be added after the decision to a kept object, which a weak handle yields.
+static bool entry_has_expired(const lifetime *l, const entry *e) {
   if (e->kind == ENTRY_FREE || !e->link) return false;
   if (e->kind == ENTRY_AWAITED) return true;
-  return e->kind == ENTRY_FINALIZER ? !object_is_live(s, e->object) : object_is_dead(s, e->object);
+  if (e->kind != ENTRY_FINALIZER) return object_is_dead(l->space, e->object);
+  return e->sequence <= l->sequence_at_decision && !object_is_live(l->space, e->object);
 }
 
 bool entries_prune_some(lifetime *l) {
   int count = 0;
   spin_lock_politely(&l->lock);
   for (entry *e; count < PRUNE_BATCH && (e = entry_cursor_next(&l->prune_cursor)); count++)
-    if (entry_has_expired(l->space, e)) entry_expire(l, e, &l->becoming_due);
+    if (entry_has_expired(l, e)) entry_expire(l, e, &l->becoming_due);
   spin_unlock(&l->lock);
   return count;
 }
