@@ -73,7 +73,7 @@ static void run_each_object(const space *s, size_t from, size_t to, object_fn ea
   }
 }
 
-static void page_each_object(const space *s, uint32_t p, bool old, object_fn each, void *context) {
+static void page_each_of_age(const space *s, uint32_t p, bool old, object_fn each, void *context) {
   if (!page_is_small(s, p)) {
     const page *span = &s->pages[p];
     for (uint32_t cell = 0; span->first == p && cell < span->cell_count; cell++) {
@@ -91,16 +91,18 @@ static void page_each_object(const space *s, uint32_t p, bool old, object_fn eac
 }
 
 void page_each_old_object(const space *s, uint32_t p, object_fn each, void *context) {
-  if (page_state(s, p) & PAGE_HAS_OLD) page_each_object(s, p, true, each, context);
+  if (page_state(s, p) & PAGE_HAS_OLD) page_each_of_age(s, p, true, each, context);
 }
 
 void page_each_original(const space *s, uint32_t p, object_fn each, void *context) {
-  page_each_object(s, p, true, each, context);
+  page_each_of_age(s, p, true, each, context);
+}
+
+void page_each_object(const space *s, uint32_t p, object_fn each, void *context) {
+  page_each_old_object(s, p, each, context);
+  if (page_state(s, p) & PAGE_HAS_YOUNG) page_each_of_age(s, p, false, each, context);
 }
 
 void space_each_object(const space *s, object_fn each, void *context) {
-  for (uint32_t p = 0; p < s->top; p++) {
-    page_each_old_object(s, p, each, context);
-    if (page_state(s, p) & PAGE_HAS_YOUNG) page_each_object(s, p, false, each, context);
-  }
+  for (uint32_t p = 0; p < s->top; p++) page_each_object(s, p, each, context);
 }

@@ -299,7 +299,9 @@ typedef void (*object_fn)(void *context, word object);
 // `p` is a page of small objects or the first of a span; others have no objects.
 INTERNAL void page_each_old_object(const space *s, uint32_t p, object_fn each, void *context);
 INTERNAL void page_each_original(const space *s, uint32_t p, object_fn each,
-                                 void *context);                                 // Vacated.
+                                 void *context);  // Vacated.
+INTERNAL void page_each_object(const space *s, uint32_t p, object_fn each,
+                               void *context);                                   // In a pause.
 INTERNAL void space_each_object(const space *s, object_fn each, void *context);  // In a pause.
 
 // ---- sparse.c: what points into the pages chosen for evacuation

@@ -1,5 +1,5 @@
-// The verifier: a second marker, serial and naive, with bitmaps of its own. For every slot that it
-// can reach, it checks that
+// The verifier: a second marker, serial and naive, with bitmaps of its own. It checks every header,
+// and for every slot that it can reach, that
 //
 //   1. what points into the heap points at the start of an object, and nothing into another heap;
 //   2. an old slot that holds a young object is remembered;
@@ -8,12 +8,15 @@
 
 #include <stdio.h>
 
+enum { KNOWN_TYPES = 512 };
+
 typedef struct {
   ebb_visitor visitor;
   ebb_heap *heap;
   uint64_t *starts, *reached, *remembered;
   word_list work;
   word holder;  // 0 among the roots.
+  const ebb_type *known_types[KNOWN_TYPES];
   ebb_status status;
 } verifier;
 
@@ -144,16 +147,69 @@ static void verify_frames(verifier *v, const thread *t) {
   }
 }
 
-static void note_object(void *context, word object) {
+static bool is_type(verifier *v, const ebb_type *type) {
+  const ebb_type **known = &v->known_types[scramble((word)type) % KNOWN_TYPES];
+  if (*known == type) return type;
+  if (space_contains(v->visitor.space, (word)type) || !os_is_mapped((word)type, sizeof *type) ||
+      !(type->flags & EBB_TYPE_CHECKED_))
+    return false;
+  *known = type;
+  return true;
+}
+
+static void report_bad_header(verifier *v, word object) {
+  if (v->status != EBB_OK) return;
+  v->status = fail(EBB_ECORRUPT,
+                   "broken header: %p has %p before it. Something wrote past the end of an object, "
+                   "or through a pointer to one that had moved",
+                   (void *)object, (void *)header_load(object));
+}
+
+static void note_large_object(void *context, word object) {
   verifier *v = context;
-  bit_set(v->starts, header_index(v->visitor.space, object));
+  if (is_type(v, object_type(object)) && header_is_large(header_load(object)))
+    bit_set(v->starts, header_index(v->visitor.space, object));
+  else
+    report_bad_header(v, object);
+}
+
+// Walks the page itself, because the usual walk trusts each header.
+static void note_small_objects(verifier *v, uint32_t p) {
+  const space *s = v->visitor.space;
+  size_t index = p * PAGE_WORDS, end = index + PAGE_WORDS;
+  size_t young_end = index + (page_state(s, p) & PAGE_HAS_YOUNG ? s->pages[p].top / WORD_BYTES : 0);
+  while (index < young_end || (index = bits_find(s->used, index, end, true)) < end) {
+    word object = word_address(s, index + 1), header = header_load(object);
+    size_t words = PAGE_WORDS + 1;
+    if (header_is_filler(header))
+      words = (header >> EBB_LENGTH_SHIFT) + 1;
+    else if (!header_is_large(header) && is_type(v, header_type(header)))
+      words = object_bytes(object, header) / WORD_BYTES;
+    if (index + words > (bit_test(s->used, index) ? end : young_end)) {
+      report_bad_header(v, object);
+      return;
+    }
+    if (!header_is_filler(header)) bit_set(v->starts, index);
+    index += words;
+  }
+}
+
+static void note_objects(verifier *v) {
+  const space *s = v->visitor.space;
+  for (uint32_t p = 0; p < s->top; p++) {
+    if (!(page_state(s, p) & (PAGE_HAS_OLD | PAGE_HAS_YOUNG))) continue;
+    if (page_is_small(s, p))
+      note_small_objects(v, p);
+    else
+      page_each_object(s, p, note_large_object, v);
+  }
 }
 
 static void verify_reachable(verifier *v) {
   ebb_heap *h = v->heap;
   for (const thread *t = h->world.threads; t; t = t->next) verify_frames(v, t);
+  note_objects(v);
   if (v->status != EBB_OK) return;
-  space_each_object(&h->space, note_object, v);
   FOR_EACH_ITEM(slot, h->world.remembered.chunks)
   bit_set(v->remembered, word_index(&h->space, *slot));
   world_visit_roots(&h->world, &v->visitor);

@@ -24,6 +24,7 @@ INTERNAL word os_reserve(size_t bytes);  // 0 on failure.
 INTERNAL void os_unreserve(word start, size_t bytes);
 INTERNAL bool os_commit(word start, size_t bytes);
 INTERNAL bool os_release(word start, size_t bytes);  // On success, whole OS pages read as zero.
+INTERNAL bool os_is_mapped(word start, size_t bytes);
 INTERNAL void os_prefault(word start, size_t bytes);
 INTERNAL void os_prefer_huge_pages(word start, size_t bytes);
 

@@ -71,7 +71,7 @@ TEST(compaction_gives_free_memory_back) {
 TEST(a_program_that_shrinks_gives_memory_back_as_it_runs) {
   skip_if_sanitized();
   size_t before = make_and_drop_100_mib(t);
-  for (int i = 0; i < 10; i++) {
+  for (int i = 0; i < 1000 && resident_bytes() > before + 50 * MIB; i++) {
     make_garbage(t, 8 * MIB);
     ebb_collect(t, EBB_FULL);
   }

@@ -44,9 +44,8 @@ TEST(another_heaps_object_is_found) {
   close_heap(other);
 }
 
-TEST(an_overwritten_header_is_found) {
-  build_old_graph(t, "root -> A -> B");
-  uintptr_t *header = (uintptr_t *)named("B") - 1, original = *header;
+static void expect_bad_headers(ebb_thread *t, void *object) {
+  uintptr_t *header = (uintptr_t *)object - 1, original = *header;
   const uintptr_t overruns[] = {UINT64_C(0x4141414141414141), 0x4140, (uintptr_t)header,
                                 UINT64_C(0xfff0) << 48};
   for (size_t i = 0; i < COUNT_OF(overruns); i++) {
@@ -56,6 +55,13 @@ TEST(an_overwritten_header_is_found) {
     assert_int_equal(verdict, EBB_ECORRUPT);
     assert_error(EBB_ECORRUPT, "header");
   }
+}
+
+TEST(an_overwritten_header_is_found) {
+  build_old_graph(t, "root -> A -> B");
+  expect_bad_headers(t, named("B"));
+  expect_bad_headers(t, new_node(t, 0));
+  expect_bad_headers(t, new_bytes(t, 10000));
 }
 
 TEST(a_bad_root_is_found) {
