@@ -17,12 +17,13 @@ from pathlib import Path
 import build
 from calls import Calls
 from features import Features
+from libgc import Libgc
 from suite import Run, Settings, Suite, measure, read_log
 from tables import grouped, having
 from workloads import Programs, StartUp, Strain, growth
 
-SUITES: list[Suite] = [Programs(), StartUp(), Strain(), Features(), Calls()]
-DEFAULT_WORKLOADS = [Programs.name, StartUp.name]
+SUITES: list[Suite] = [Programs(), StartUp(), Strain(), Features(), Calls(), Libgc()]
+DEFAULT_WORKLOADS = [Programs.name, StartUp.name, Libgc.name]
 
 Pair = tuple[Suite, str, str]  # With a workload and a peer.
 

@@ -3,6 +3,7 @@
 #include "libgc.h"
 
 #define WORKERS_START_AT (8 * MIB)  // A small program starts no thread.
+#define SMALL_HEAP_HEADROOM (10 * MIB)
 #define MARK_ALONE_NS (30 * MICROSECOND)
 #define CLEARED_STACK_BYTES (4 * KIB)
 
@@ -51,6 +52,8 @@ static void resize(const pause_record *p, int64_t program_ns) {
       &h->pacer,
       (cycle_report){cells.live_bytes, os_now() - p->start, h->cycle.promoted_before, program_ns},
       0);
+  // Programs that switch are used to Boehm's small heaps.
+  h->pacer.goal = size_min(h->pacer.goal, 3 * cells.live_bytes + SMALL_HEAP_HEADROOM);
   h->pacer.goal = heap_goal();
 }
 
