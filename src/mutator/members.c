@@ -76,6 +76,8 @@ void thread_hand_in(thread *t) {
 
 void world_drop(thread *t) {
   world *w = t->world;
+  // Nobody will fill the rest of its page, and a program may attach for every callback.
+  if (t->buffer.start) COUNT(w->nursery_bytes, -t->fast.cursor % PAGE_BYTES);
   thread_hand_in(t);
   thread **link = &w->threads;
   while (*link != t) link = &(*link)->next;
