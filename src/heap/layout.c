@@ -116,6 +116,12 @@ size_t space_limit(const space *s) {
   return bytes / (PAGE_COST + (s->has_kept ? BITMAP_PAGE_BYTES : 0)) * PAGE_BYTES;
 }
 
+// What cannot wait for a collection may pass the limit by a little, and pages then make up for it.
+bool space_can_overdraw(const space *s, size_t bytes) {
+  size_t pages = size_less(PEEK(s->pages_in_use) * PAGE_COST, PEEK(s->released_bytes));
+  return pages + PEEK(s->side_bytes) + bytes <= s->capacity + s->capacity / 16;
+}
+
 size_t space_committed_bytes(space *s) {
   return size_less(PEEK(s->resident_pages) * PAGE_COST, PEEK(s->released_bytes)) +
          PEEK(s->side_bytes) + pool_touched_bytes(&s->pool);

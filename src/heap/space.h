@@ -212,6 +212,7 @@ INTERNAL ebb_status space_create(space *s, const ebb_options *options);
 INTERNAL void space_destroy(space *s);
 INTERNAL bool space_commit(space *s, size_t page_count);
 INTERNAL size_t space_limit(const space *s);  // Bytes of pages that may be in use.
+INTERNAL bool space_can_overdraw(const space *s, size_t bytes);
 INTERNAL size_t space_committed_bytes(space *s);
 INTERNAL void space_prefault(const space *s, word start, size_t bytes);
 INTERNAL void space_release_side_tables(space *s, uint32_t first, uint32_t count);

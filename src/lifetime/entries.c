@@ -17,8 +17,7 @@ void lifetime_init(lifetime *l, space *s, const ebb_options *options) {
 }
 
 static bool block_add(lifetime *l) {
-  // Entries cannot wait for a collection, so they may overdraw, and pages then make up for it.
-  if (PEEK(l->space->side_bytes) + ENTRY_BLOCK_BYTES > l->space->capacity) return false;
+  if (!space_can_overdraw(l->space, ENTRY_BLOCK_BYTES)) return false;
   void *memory = NULL;
   if (posix_memalign(&memory, ENTRY_BLOCK_BYTES, sizeof(entry_block)) != 0) return false;
   entry_block *block = memset(memory, 0, offsetof(entry_block, entries));
