@@ -3,17 +3,24 @@
 
 static pthread_key_t exit_key;
 
-static void detach_at_exit(void *own_carrier) {
-  carrier *c = own_carrier;
-  // Its frames are gone, so they must not be scanned while it waits to leave each heap.
-  for (thread *t = c->threads; t; t = t->sibling) t->blocking = 0;
-  carrier_resume(c);
+// A parked thread's roots are not its own to change.
+static void forget_frames_if_running(carrier *c) {
   for (thread *t = c->threads; t; t = t->sibling) {
+    t->blocking = 0;
+    if (!PEEK(t->is_running)) continue;
     t->fast.roots = t->home_roots = NULL;
     t->shadow_stack = NULL;
     t->coroutine = t->stack_high = 0;
     t->stack.view = (stack_view){0};
   }
+}
+
+// Its frames are gone, so they must not be scanned while it waits to leave each heap.
+static void detach_at_exit(void *own_carrier) {
+  carrier *c = own_carrier;
+  forget_frames_if_running(c);
+  carrier_resume(c);
+  forget_frames_if_running(c);
   while (c->threads) thread_end(c->threads);
 }
 

@@ -55,6 +55,7 @@ static void await_resume(thread *t) {
 
 // To wait in one heap while running in another could deadlock, so it is all or none.
 void carrier_resume(carrier *c) {
+  carrier_park(c);  // One that is running in another heap may have to wait too, and needs a view.
   for (;;) {
     thread *stopped = NULL;
     for (thread *t = c->threads; t; t = t->sibling) {
