@@ -57,16 +57,18 @@ static bool weak_map_rebuild(thread *t, ebb_weak_map *map) {
   ebb_ephemeron **cells = ebb_new_array(&t->fast, &ebb_refs_type, length);
   if (!cells) return false;
   EBB_ROOTS(&t->fast, cells);
-  map->filled = 0;
+  size_t filled =
+      0;  // The map stays whole at each poll, where a fork may leave this thread behind.
   for (size_t i = 0; map->cells && i < ebb_length(map->cells); i++) {
     word key = cell_key(t, map->cells, i);
     size_t place = key ? identity_hash(t, key) & (length - 1) : 0;
     while (key && cells[place]) place = (place + 1) & (length - 1);
     if (key) ebb_store(&t->fast, &cells[place], map->cells[i]);
-    map->filled += key != 0;
+    filled += key != 0;
     if (i % CELLS_PER_POLL == CELLS_PER_POLL - 1) thread_poll(t);
   }
   ebb_store(&t->fast, &map->cells, cells);
+  map->filled = filled;
   return true;
 }
 
