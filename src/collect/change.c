@@ -68,9 +68,8 @@ static word rebase_interior(ebb_visitor *v, word *slot) {
   return *slot;
 }
 
-// The cycle will not trace the clone, so its weak slots are dealt with here.
+// The cycle will not trace the clone, so what it holds weakly is shaded here.
 void clone_adopt_slots(thread *t, word clone, word original) {
-  if (t->space->phase == PHASE_PROCESSING) weak_slots_clear(t->space, clone);
   clone_visitor c = {
       {.space = t->space, .slot = shade_slot, .interior = rebase_interior}, t, clone, original};
   object_type(clone)->trace(&c.visitor, (void *)clone);
