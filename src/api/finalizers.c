@@ -134,6 +134,7 @@ void finalizer_thread_start(ebb_heap *h) {
   if (t && os_spawn(&h->finalizer.id, "ebb-finalizer", 0, finalizer_main, t)) return;
   free(t);
   SEQ_STORE(h->has_finalizer_thread, false);  // The next registration tries again.
+  announce_progress(h);                       // Another thread may have begun to wait for it.
 }
 
 void finalizer_thread_stop(ebb_heap *h) {
