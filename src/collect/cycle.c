@@ -13,6 +13,8 @@
 #include "collect/heap.h"
 
 enum { MARK_END_PERCENT = 70 };  // Of the pause goal.
+// In a row. Roots or open objects alone can use up every pause, and then nothing can be evacuated.
+enum { FAILED_COPIES_MOST = 8 };
 #define DRIVER_STEP_NS MILLISECOND
 
 static void enter_phase(ebb_heap *h, cycle_phase phase) {
@@ -157,8 +159,9 @@ static void pause_advance(pause_record *p, int64_t deadline) {
   } else if (s->phase == PHASE_EVACUATING) {
     h->is_ripe = false;
     bool may_evacuate = p->young.outcome == YOUNG_COPIED && !s->chore_count[CHORE_UNSCANNED];
+    h->cycle.failed_copies = p->young.outcome == YOUNG_COPIED ? 0 : h->cycle.failed_copies + 1;
     // The next cycle is more urgent than the rest of this one's pages.
-    if ((may_evacuate && evacuate_some(p)) ||
+    if ((may_evacuate && evacuate_some(p)) || h->cycle.failed_copies == FAILED_COPIES_MOST ||
         h->promoted - h->cycle.promoted_at_phase > h->pacer.runway / 2 + MIB)
       pause_finish(h);
   }

@@ -58,6 +58,7 @@ typedef struct {
   size_t promoted_at_phase;  // heap->promoted when the present phase began.
   uint64_t allocated_at_start;
   uint32_t evacuated;                // Sparse pages dealt with so far.
+  uint32_t failed_copies;            // Young collections that have kept evacuation waiting.
   uint32_t sweep_cursor, sweep_end;  // Guarded by the space's lock.
 } cycle_state;
 
