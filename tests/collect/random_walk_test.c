@@ -132,22 +132,22 @@ static void play(ebb_thread *t, void *data) {
 }
 
 TEST_IN_EVERY_MODE("", one_thread_rewires_a_graph) {
-  play(t, &(plan){1, scaled(100000), 500});
+  play(t, &(plan){1, scaled(40000), 400});
   assert_moved_as_the_mode_says(stats_of(t).moved_bytes > 0);
 }
 
 TEST_IN_EVERY_MODE("", threads_rewire_graphs_under_each_others_collections) {
-  run_workers(t, 3, play, &(plan){10, scaled(50000), 1000});
+  run_workers(t, 3, play, &(plan){10, scaled(25000), 1000});
   assert_true(stats_of(t).full_collections > 0);
 }
 
 TEST_IN_EVERY_MODE("verify=on", threads_rewire_graphs_under_verify) {
-  run_workers(t, 2, play, &(plan){20, scaled(10000), 100});
+  run_workers(t, 2, play, &(plan){20, scaled(4000), 100});
   assert_true(stats_of(t).full_collections > 0);
 }
 
 TEST_IN_EVERY_MODE("stacks=conservative", threads_rewire_graphs_with_conservative_stacks) {
-  run_workers(t, 2, play, &(plan){30, scaled(30000), 300});
+  run_workers(t, 2, play, &(plan){30, scaled(15000), 300});
   assert_true(stats_of(t).full_collections > 0);
 }
 

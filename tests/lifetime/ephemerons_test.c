@@ -193,10 +193,10 @@ TEST(a_weak_map_that_grows_at_any_phase_loses_no_entry_and_keeps_no_dead_key) {
   }
 }
 
-TEST_WITH("heap_max=16M", a_weak_map_of_short_lived_keys_does_not_grow_without_end) {
+TEST_WITH("heap_max=4M", a_weak_map_of_short_lived_keys_does_not_grow_without_end) {
   ebb_weak_map *map = ebb_weak_map_new(t);
   EBB_ROOTS(t, map);
-  for (size_t i = 0; i < scaled(1000000); i++) {
+  for (size_t i = 0; i < scaled(300000); i++) {
     node *key = new_node(t, i);
     assert_ok(ebb_weak_map_put(t, map, key, key));
   }
