@@ -59,6 +59,38 @@ void ebb_on_event(ebb_heap *heap, ebb_event_fn listen, void *data);
 ebb_status ebb_log_to(ebb_heap *heap, const char *path);
 ebb_status ebb_timeline_to(ebb_heap *heap, const char *path);
 
+// ---- What is in the heap. A path may be "stderr". One that cannot be written gives EBB_EIO.
+
+// Prints the shortest path from a root to the object that holds this address, in whichever heap.
+// No safepoint and needs no attachment, so a debugger may call it and `object` needs no root.
+ebb_status ebb_why_alive(const void *object);  // To stderr.
+ebb_status ebb_why_alive_write(const void *object, const char *path);
+// A table of the reachable objects' count and bytes by type. Likewise no safepoint.
+ebb_status ebb_census_write(ebb_heap *heap, const char *path);
+
+// A .heapsnapshot of the reachable objects. Each keeps its id in later snapshots.
+ebb_status ebb_snapshot_write(ebb_thread *t, const char *path);
+// The option `oom_snapshot`: one is written the next time that the heap runs out. No safepoint.
+ebb_status ebb_snapshot_on_oom(ebb_heap *heap, const char *path);
+
+// ---- The allocation profile. Only ebb_profile_write is a safepoint.
+
+#define EBB_PROFILE_RATE ((size_t)2 << 20)
+// Samples one allocation in about every `rate` bytes; 0 stops. Earlier samples are kept.
+void ebb_profile_sample(ebb_heap *heap, size_t rate);
+// Collects, so that only what is alive counts as in use, and writes in pprof's format.
+ebb_status ebb_profile_write(ebb_thread *t, const char *path);
+
+typedef struct ebb_frame {
+  const char *function;
+  const char *file;  // Optional, as is the line.
+  int line;
+} ebb_frame;
+// Fills in zeroed `frames` for the allocating thread, innermost first, and returns how many; 0 asks
+// for the C stack. It runs inside an allocation and must reach no safepoint. The text is copied.
+typedef size_t (*ebb_frames_fn)(ebb_thread *t, ebb_frame *frames, size_t most, void *data);
+void ebb_profile_frames(ebb_heap *heap, ebb_frames_fn get_frames, void *data);
+
 // ---- Held collections
 
 typedef enum ebb_phase {

@@ -1,4 +1,5 @@
 // Where the interpreter meets the collector: types, roots, constructors and ephemerons.
+#include <ebb_debug.h>
 #include <stdlib.h>
 
 #include "scheme.h"
@@ -36,6 +37,15 @@ int add_static(value v) {
   return vm.static_count - 1;
 }
 
+// With EBB_OPTIONS=profile=FILE, allocations are charged to Scheme's procedures and not to C's.
+static size_t name_frames(ebb_thread *t, ebb_frame *frames, size_t most, void *data) {
+  (void)t, (void)data;
+  const char *names[most];
+  size_t count = procedure_names(names, most);
+  for (size_t i = 0; i < count; i++) frames[i].function = names[i];
+  return count;
+}
+
 void start_heap(void) {
   vm.top = vm.stack = or_fail(malloc(STACK_BYTES));
   vm.frame = vm.frames_end = (frame *)vm.stack + STACK_BYTES / sizeof(frame);
@@ -43,6 +53,7 @@ void start_heap(void) {
   thread = heap ? ebb_attach(heap) : NULL;
   if (!thread || ebb_root_callback_add(thread, visit_roots, &vm) != EBB_OK)
     fail(NULL, "cannot make a heap: %s", ebb_error_message());
+  ebb_profile_frames(heap, name_frames, NULL);
 }
 
 // ---- Allocation

@@ -169,12 +169,16 @@ word allocate(thread *t, const ebb_type *type, size_t length) {
       ((word *)object)[-2] = length;
     else
       memset((void *)object, 0, bytes - WORD_BYTES);
-    if (!(type->destructor || has_finalizer) || register_lifetime(t, type, object, has_finalizer))
+    if (!(type->destructor || has_finalizer) || register_lifetime(t, type, object, has_finalizer)) {
+      if (UNLIKELY(PEEK(t->heap->recorder->profile.was_started)))
+        profile_allocation(t, object, (word)__builtin_return_address(0));
       return object;
+    }
   }
   fail(EBB_ENOMEM, "out of memory for %s of %zu bytes: %llu bytes are live, and heap_max is %zu",
        type_name(type), bytes, (unsigned long long)PEEK(t->heap->stats.live_bytes),
        t->space->heap_max);
+  recorder_ran_out(t);
   return 0;
 }
 

@@ -90,9 +90,7 @@ ebb_stats ebb_heap_stats(ebb_heap *h) {
   stats.committed_bytes = space_committed_bytes(&h->space);
   stats.allocated_bytes = PEEK(h->world.allocated_bytes);
   const thread *own = thread_of(ebb_current(h));
-  if (own && PEEK(own->is_running))
-    stats.allocated_bytes += own->allocated + (own->medium.cursor - own->medium.start) +
-                             (own->buffer.start ? own->fast.cursor - own->buffer.start : 0);
+  if (own && PEEK(own->is_running)) stats.allocated_bytes += buffer_unreported(own);
   return stats;
 }
 

@@ -185,7 +185,11 @@ static word restore_root(ebb_visitor *v, word *slot) {
   return 0;
 }
 
-static void relocate_object(void *visitor, word object) { scan_object(visitor, object); }
+static void relocate_object(void *visitor, word object) {
+  space *s = ((ebb_visitor *)visitor)->space;
+  scan_object(visitor, object);
+  if (UNLIKELY(s->ids)) id_move(s, object, address_after(s, (stale_address){object}));
+}
 
 static void relocate_entry(void *visitor, entry *e) {
   ebb_visitor *v = visitor;

@@ -168,6 +168,7 @@ static bool evacuate_page(evacuator *e, lifetime *l, sparse_page *sparse) {
   }
   POKE(s->states[p], PAGE_VACATED);
   entries_rekey_page(l, p);
+  if (UNLIKELY(s->ids)) ids_follow_page(s, p);
   e->records = true;
   page_each_original(s, p, update_copy, e);
   e->records = false;

@@ -23,6 +23,7 @@ static page_room sweep_small_page(space *s, uint32_t p) {
     s->used[i] |= s->kept[i];
     s->kept[i] = 0;
   }
+  if (UNLIKELY(s->ids)) ids_sweep_page(s, p);
   small_page_forbid_holes(s, p);
   return small_page_measure(s, p);
 }
@@ -32,6 +33,7 @@ static void sweep_span(space *s, uint32_t p) {
     word object = span_object(s, p, lowest_bit(cells));
     size_t index = header_index(s, object);
     if (object_is_dead(s, object)) bit_clear(s->used, index);
+    if (UNLIKELY(s->ids) && !bit_test(s->used, index)) id_move(s, object, 0);
     bit_clear(s->mark, index);
     if (bit_test(s->kept, index)) bit_clear(s->kept, index);
   }

@@ -89,6 +89,7 @@ ebb_status space_create(space *s, const ebb_options *options) {
 }
 
 void space_destroy(space *s) {
+  ids_destroy(s);
   checker_scan_for_leaks(s->base, s->page_count * PAGE_BYTES, false);
   space_allow(s, s->base, page_start(s, s->top));  // Or the next mapping here inherits the poison.
   os_unreserve(s->reservation, s->reserved_bytes);

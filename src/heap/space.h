@@ -111,6 +111,7 @@ typedef struct space {
   bool has_kept;  // Some `kept` bit may be set.
   sparse_page *sparse;
   uint32_t sparse_count, sparse_max;
+  uint32_t **ids;  // NULL until the first snapshot: see ids.c.
 
   _Alignas(64) spinlock lock;  // Guards the rest, and the pages' descriptors.
   uint32_t top;                // Pages from here on have never been used.
@@ -304,6 +305,14 @@ INTERNAL void page_each_original(const space *s, uint32_t p, object_fn each,
 INTERNAL void page_each_object(const space *s, uint32_t p, object_fn each,
                                void *context);                                   // In a pause.
 INTERNAL void space_each_object(const space *s, object_fn each, void *context);  // In a pause.
+
+// ---- ids.c: the numbers that snapshots give to old objects. The last three need `ids`.
+
+INTERNAL uint32_t *id_slot(space *s, word object);  // In a pause. NULL if malloc fails.
+INTERNAL void ids_destroy(space *s);
+INTERNAL void id_move(space *s, word from, word to);  // In a pause, unless `to` is 0: it has died.
+INTERNAL void ids_follow_page(space *s, uint32_t p);  // After its objects are forwarded.
+INTERNAL void ids_sweep_page(space *s, uint32_t p);   // After its `used` bits are new.
 
 // ---- sparse.c: what points into the pages chosen for evacuation
 

@@ -35,12 +35,45 @@ ebb_status ebb_timeline_to(ebb_heap *h, const char *path) {
   return unlock_readers(r, opened != EBB_OK ? opened : closed);
 }
 
+ebb_status ebb_snapshot_on_oom(ebb_heap *h, const char *path) {
+  if (path && strlen(path) >= EBB_PATH_MAX)
+    return fail(EBB_EINVAL, "the snapshot's path must be under %d bytes", EBB_PATH_MAX);
+  recorder *r = lock_readers(h);
+  (void)snprintf(r->oom_snapshot, sizeof r->oom_snapshot, "%s", path ? path : "");
+  return unlock_readers(r, EBB_OK);
+}
+
+void recorder_ran_out(thread *t) {
+  char path[EBB_PATH_MAX], cause[256];
+  recorder *r = lock_readers(t->heap);
+  memcpy(path, r->oom_snapshot, sizeof path);
+  *r->oom_snapshot = 0;
+  unlock_readers(r, EBB_OK);
+  if (!*path) return;
+  (void)snprintf(cause, sizeof cause, "%.255s", ebb_error_message());
+  if (ebb_snapshot_write(&t->fast, path) == EBB_OK)
+    fail(EBB_ENOMEM, "%s; a snapshot is in \"%s\"", cause, path);
+  else
+    fail(EBB_ENOMEM, "%s; the snapshot failed: %s", cause, ebb_error_message());
+}
+
+static ebb_status start_profile(ebb_heap *h) {
+  if (output_open(&h->recorder->last_profile, h->options.profile) != EBB_OK) return ebb_error();
+  POKE(process_has_recorded, true);
+  ebb_profile_sample(h, h->options.profile_rate ? h->options.profile_rate : EBB_PROFILE_RATE);
+  return EBB_OK;
+}
+
 ebb_status recorder_create(ebb_heap *h) {
   const ebb_options *options = &h->options;
   if (!(h->recorder = calloc(1, sizeof *h->recorder)))
     return fail(EBB_ENOMEM, "no memory for a heap's bookkeeping");
   pthread_mutex_init(&h->recorder->mutex, NULL);
+  pthread_mutex_init(&h->recorder->profile.mutex, NULL);
   events_connect(h);
+  ebb_snapshot_on_oom(h, options->oom_snapshot);
+  if (*options->profile && start_profile(h) != EBB_OK)
+    return fail(ebb_error(), "option profile: %s", ebb_error_message());
   if (*options->timeline && ebb_timeline_to(h, options->timeline) != EBB_OK)
     return fail(ebb_error(), "option timeline: %s", ebb_error_message());
   if (*options->log && ebb_log_to(h, options->log) != EBB_OK)
@@ -56,11 +89,14 @@ static void complain_unless_ok(ebb_status status) {
 static void finish_files(ebb_heap *h) {
   complain_unless_ok(ebb_log_to(h, NULL));
   complain_unless_ok(ebb_timeline_to(h, NULL));
+  recorder *r = h->recorder;
+  if (r->last_profile.file) complain_unless_ok(pprof_write(&r->profile, &r->last_profile));
 }
 
 void recorder_destroy(ebb_heap *h) {
   if (!h->recorder) return;
   finish_files(h);
+  profile_destroy(&h->recorder->profile);
   pthread_mutex_destroy(&h->recorder->mutex);
   free(h->recorder);
 }
@@ -79,5 +115,7 @@ __attribute__((destructor)) static void finish_files_at_exit(void) {
 // Lines of a log can be mixed, but the other files stay the parent's.
 void recorder_after_fork(ebb_heap *h) {
   pthread_mutex_init(&h->recorder->mutex, NULL);
+  pthread_mutex_init(&h->recorder->profile.mutex, NULL);
   output_close(&h->recorder->timeline.out);
+  output_close(&h->recorder->last_profile);
 }

@@ -1,12 +1,13 @@
 // What a heap records as it runs. events.c makes one stream of events from what the collector
 // tells it, and the probes, the log, the timeline and the host's callback all read that.
 //
-// Invariant: nothing is written while the world is stopped.
+// Invariant: no event is written while the world is stopped.
 #ifndef EBB_INSPECT_RECORDER_H
 #define EBB_INSPECT_RECORDER_H
 
 #include "collect/heap.h"
 #include "inspect/output.h"
+#include "inspect/profile.h"
 
 #include "ebb_debug.h"
 
@@ -32,12 +33,16 @@ typedef struct {
 } timeline;
 
 typedef struct recorder {
-  pthread_mutex_t mutex;  // Guards the readers of events.
+  pthread_mutex_t mutex;  // Guards the readers of events, and the path.
   bool has_readers;
   event_log log;
   timeline timeline;
   ebb_event_fn listen;
   void *listen_data;
+  char oom_snapshot[EBB_PATH_MAX];
+
+  profile profile;
+  output last_profile;  // Written at the end.
 
   // Guarded by the world's mutex.
   cycle_phase phase;
@@ -45,6 +50,7 @@ typedef struct recorder {
   ebb_event cycle;  // In progress.
   ebb_event ended[ENDED_MOST];
   unsigned ended_count;
+  uint32_t ids_given;
   uint64_t cycles_before;  // Started before the present pause.
 } recorder;
 
@@ -53,6 +59,8 @@ typedef struct recorder {
 INTERNAL ebb_status recorder_create(ebb_heap *h);  // Starts what the options ask for.
 INTERNAL void recorder_destroy(ebb_heap *h);
 INTERNAL void recorder_after_fork(ebb_heap *h);  // In the child.
+// Safepoint. After failing with EBB_ENOMEM, whose message then says what became of the snapshot.
+INTERNAL void recorder_ran_out(thread *t);
 
 // ---- events.c
 

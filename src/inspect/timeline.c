@@ -18,7 +18,7 @@ static void begin_record(timeline *line, char type, const char *name, int track,
       type == 'M' ? "__metadata" : "ebb", name, line->process, track);
   put_microseconds(o, "ts", start);
   if (type == 'X') put_microseconds(o, "dur", end - start);
-  put(o, "%s,\"args\":{", type == 'i' ? ",\"s\":\"t\"" : "");
+  put(o, "%s,\"args\":{", type == 'I' ? ",\"s\":\"t\"" : "");
 }
 
 static void name_track(timeline *line, int track, const char *name) {
@@ -92,7 +92,7 @@ void timeline_event(timeline *line, const ebb_event *e, const world *w) {
       put_counter(line, "goal", end, e->goal_bytes);
       break;
     case EBB_EVENT_LATE:
-      put_record(line, 'i', "late", thread_track(line, e->late_thread), end, e);
+      put_record(line, 'I', "late", thread_track(line, e->late_thread), end, e);
       break;
   }
   output_flush(&line->out);

@@ -94,7 +94,7 @@ static word verify_slot(ebb_visitor *visitor, word *slot) {
   if (*slot == POISON)
     return broken(v, "forgotten root", slot,
                   "which was read from an object after it had moved or died");
-  if (*slot && *slot % WORD_BYTES == 0 && registry_other_heap_holds(&v->heap->world, *slot))
+  if (*slot && *slot % WORD_BYTES == 0 && registry_find(*slot, &v->heap->world))
     return broken(v, "foreign object", slot, "which is another heap's object");
   return 0;
 }

@@ -17,6 +17,7 @@ typedef enum {
   ENTRY_WEAK_HANDLE,  // weak
   ENTRY_PIN,          // root   is it for good  count
   ENTRY_HASH,         // weak   -               hash
+  ENTRY_SAMPLE,       // weak   its site's count of live samples
   ENTRY_SIDE,         // weak   table           the host's
   ENTRY_DESTRUCTOR,   // weak
   ENTRY_TYPE,         // weak   -               type; with no key, it lasts

@@ -31,6 +31,7 @@ void entry_expire(lifetime *l, entry *e, entry_list *due) {
       return;
     case ENTRY_TYPE: entry_become(e, ENTRY_DEAD_TYPE, &l->dead_types); return;
     case ENTRY_DESTRUCTOR: object_type(e->object)->destructor((void *)e->object); break;
+    case ENTRY_SAMPLE: COUNT(*(uint64_t *)e->owner, UINT64_MAX); break;
     default: break;
   }
   entry_free(l, e);

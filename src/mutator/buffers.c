@@ -83,6 +83,7 @@ bool buffer_refill(thread *t, size_t bytes, bool holes_first) {
 void buffer_report(thread *t) {
   COUNT(t->world->nursery_bytes, t->allocated);
   COUNT(t->world->allocated_bytes, t->allocated);
+  t->reported += t->allocated;
   t->allocated = 0;
 }
 

@@ -28,7 +28,7 @@ void check_store(thread *t, word *slot, word value) {
   check_call_slow(t, value, "ebb_store");
   if (address_is_stale(t->space, (word)slot)) die(FORGOTTEN_ROOT, "ebb_store", (void *)slot);
   if (value && value % WORD_BYTES == 0 && !space_contains(t->space, value) &&
-      registry_other_heap_holds(t->world, value))
+      registry_find(value, t->world))
     die("ebb_store was given %p, which is another heap's object", (void *)value);
 }
 

@@ -130,11 +130,11 @@ void registry_change(world *w, bool adds) {
   pthread_mutex_unlock(&r->mutex);
 }
 
-bool registry_other_heap_holds(const world *w, word address) {
+world *registry_find(word address, const world *except) {
   registry *r = registry_get();
   spin_lock(&r->lock);
-  const world *other = r->first;
-  while (other && (other == w || !space_contains(other->space, address))) other = other->next;
+  world *other = r->first;
+  while (other && (other == except || !space_contains(other->space, address))) other = other->next;
   spin_unlock(&r->lock);
   return other;
 }

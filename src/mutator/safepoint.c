@@ -97,7 +97,8 @@ static bool carrier_must_stop(const carrier *c) {
 
 void thread_arm(thread *t) {
   if (t->world->always_polls || t->owes_pacing) return;
-  SEQ_STORE(t->fast.limit, t->buffer.end ? t->buffer.end : 1);
+  word end = t->sample_limit ? size_min(t->sample_limit, t->buffer.end) : t->buffer.end;
+  SEQ_STORE(t->fast.limit, end ? end : 1);
   if (carrier_must_stop(t->carrier)) POKE(t->fast.limit, 0);
 }
 

@@ -56,13 +56,17 @@ typedef struct thread {
   struct lifetime *lifetime;
   ebb_heap *heap;
 
-  hole buffer;         // Its cursor is out of date: fast.cursor has it.
-  hole medium;         // For objects that do not fit the buffer's holes.
-  size_t allocated;    // Not yet added to the world's counts.
-  stack remembered;    // Old slots that may hold young objects.
-  stack changed;       // Objects that are CHANGING.
-  stack gray;          // See GRAY_*.
-  word_list monitors;  // Pairs: an object that it has locked, and how many times.
+  hole buffer;           // Its cursor is out of date: fast.cursor has it.
+  hole medium;           // For objects that do not fit the buffer's holes.
+  size_t allocated;      // Not yet added to the world's counts.
+  uint64_t reported;     // Added to them.
+  size_t sample_rate;    // The profiler's, as it last saw it.
+  uint64_t next_sample;  // In bytes that it has allocated,
+  word sample_limit;     // and as an address in the buffer. 0 for none.
+  stack remembered;      // Old slots that may hold young objects.
+  stack changed;         // Objects that are CHANGING.
+  stack gray;            // See GRAY_*.
+  word_list monitors;    // Pairs: an object that it has locked, and how many times.
 
   uint32_t is_running;
   unsigned blocking, attachments;
@@ -166,7 +170,7 @@ typedef struct {
 } registry;
 INTERNAL registry *registry_get(void);
 INTERNAL void registry_change(world *w, bool adds);
-INTERNAL bool registry_other_heap_holds(const world *w, word address);
+INTERNAL world *registry_find(word address, const world *except);  // Whose range holds it, or NULL.
 
 // ---- buffers.c. None is a safepoint.
 
@@ -175,6 +179,11 @@ INTERNAL word buffer_take(thread *t, size_t bytes);
 INTERNAL bool buffer_refill(thread *t, size_t bytes, bool holes_first);
 INTERNAL void buffer_retire(thread *t);
 INTERNAL void buffer_report(thread *t);  // Adds what it has allocated to the world's counts.
+
+static inline size_t buffer_unreported(const thread *t) {
+  return t->allocated + (t->medium.cursor - t->medium.start) +
+         (t->buffer.start ? t->fast.cursor - t->buffer.start : 0);
+}
 
 // ---- barrier.c
 

@@ -50,6 +50,17 @@ enum { THREAD_NAME_BYTES = 17 };
 INTERNAL void os_thread_name(int id, char name[THREAD_NAME_BYTES]);  // Empty if it is unknown.
 INTERNAL int os_process_id(void);
 
+// ---- code.c
+
+// The calling thread's return addresses, innermost first. None where the C library has no unwinder.
+INTERNAL size_t os_backtrace(word *addresses, size_t most);
+typedef struct {
+  word start, end, offset;
+  const char *path;
+} code_mapping;
+INTERNAL void os_each_code_mapping(void (*each)(void *context, const code_mapping *mapping),
+                                   void *context);
+
 // ---- limits.c
 
 INTERNAL size_t os_memory_limit(void);        // The least of RAM and the cgroup limits.

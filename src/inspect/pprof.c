@@ -1,0 +1,185 @@
+// Writes a profile as pprof's protocol buffer, inside gzip. Each of its fields is one stored block,
+// so nothing is compressed and nothing large is held.
+#include "inspect/profile.h"
+
+// The field numbers of pprof's profile.proto.
+enum {
+  PROFILE_SAMPLE_TYPE = 1,
+  PROFILE_SAMPLE,
+  PROFILE_MAPPING,
+  PROFILE_LOCATION,
+  PROFILE_FUNCTION,
+  PROFILE_STRING,
+  PROFILE_DROP_FRAMES,
+  PROFILE_PERIOD_TYPE = 11,
+  PROFILE_PERIOD,
+};
+enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL };
+enum { LABEL_KEY = 1, LABEL_TEXT, LABEL_NUMBER };
+enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
+enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
+enum { WIRE_NUMBER = 0, WIRE_BYTES = 2 };
+
+// The longest is a string, or a sample with a full stack.
+typedef struct {
+  size_t length;
+  uint8_t bytes[PROFILE_TEXT_BYTES + 16];
+} proto;
+_Static_assert(FRAMES_MOST * 10 + 128 < PROFILE_TEXT_BYTES, "a sample fits");
+
+typedef struct {
+  profile *profile;
+  output *out;
+  uint32_t crc, length;
+  word_list mappings;  // Pairs: a start and an end.
+} pprof_writer;
+
+// ---- Encoding
+
+static void add_varint(proto *m, uint64_t number) {
+  for (; number >= 0x80; number >>= 7) m->bytes[m->length++] = (uint8_t)(number | 0x80);
+  m->bytes[m->length++] = (uint8_t)number;
+}
+
+static void add_number(proto *m, unsigned field, uint64_t number) {
+  add_varint(m, field << 3 | WIRE_NUMBER);
+  add_varint(m, number);
+}
+
+static void add_bytes(proto *m, unsigned field, const void *bytes, size_t length) {
+  add_varint(m, field << 3 | WIRE_BYTES);
+  add_varint(m, length);
+  memcpy(m->bytes + m->length, bytes, length);
+  m->length += length;
+}
+
+// A message whose fields are numbers, counted from 1.
+static void add_record(proto *m, unsigned field, const uint64_t *numbers, unsigned count) {
+  proto record = {0};
+  for (unsigned i = 0; i < count; i++)
+    if (numbers[i]) add_number(&record, i + 1, numbers[i]);
+  add_bytes(m, field, record.bytes, record.length);
+}
+
+static void put_little_endian(output *o, uint32_t number, int bytes) {
+  for (; bytes--; number >>= 8) put(o, "%c", (int)(number & 0xff));
+}
+
+static void put_block(pprof_writer *w, const proto *m, bool is_last) {
+  put_little_endian(w->out, is_last, 1);
+  put_little_endian(w->out, (uint32_t)(m->length | ~m->length << 16), 4);
+  (void)fwrite(m->bytes, 1, m->length, w->out->file);
+  w->length += (uint32_t)m->length;
+  for (size_t i = 0; i < m->length; i++) {
+    w->crc ^= m->bytes[i];
+    for (int bit = 0; bit < 8; bit++) w->crc = w->crc >> 1 ^ (w->crc & 1 ? 0xedb88320 : 0);
+  }
+}
+
+static void put_field(pprof_writer *w, unsigned field, const void *bytes, size_t length) {
+  proto m = {0};
+  add_bytes(&m, field, bytes, length);
+  put_block(w, &m, false);
+}
+
+// ---- The parts
+
+static void put_mapping(void *context, const code_mapping *mapping) {
+  pprof_writer *w = context;
+  if (!word_list_reserve(&w->mappings, 2)) return;
+  w->mappings.items[w->mappings.count++] = mapping->start;
+  w->mappings.items[w->mappings.count++] = mapping->end;
+  proto m = {0};
+  add_record(&m, PROFILE_MAPPING,
+             (uint64_t[]){w->mappings.count / 2, mapping->start, mapping->end, mapping->offset,
+                          profile_text(w->profile, mapping->path)},
+             5);
+  put_block(w, &m, false);
+}
+
+static size_t mapping_id(const pprof_writer *w, word address) {
+  for (size_t i = 0; i < w->mappings.count; i += 2)
+    if (address >= w->mappings.items[i] && address < w->mappings.items[i + 1]) return i / 2 + 1;
+  return 0;
+}
+
+// pprof finds the names for addresses itself. A host's frame has a function with the same id.
+static void put_location(pprof_writer *w, const interned *item) {
+  profile_location place;
+  memcpy(&place, item->key, sizeof place);
+  uint64_t id = item->index + 1;
+  proto m = {0}, function = {0};
+  add_number(&m, LOCATION_ID, id);
+  if (place.address) {
+    add_number(&m, LOCATION_MAPPING, mapping_id(w, place.address));
+    add_number(&m, LOCATION_ADDRESS, place.address);
+  } else {
+    add_record(&m, LOCATION_LINE, (uint64_t[]){id, place.line}, 2);
+    add_number(&function, FUNCTION_ID, id);
+    add_number(&function, FUNCTION_NAME, place.function);
+    add_number(&function, FUNCTION_FILE, place.file);
+    put_field(w, PROFILE_FUNCTION, function.bytes, function.length);
+  }
+  put_field(w, PROFILE_LOCATION, m.bytes, m.length);
+}
+
+static void put_sample(pprof_writer *w, const interned *item) {
+  profile_site site;
+  memcpy(&site, item->key, item->length);
+  proto m = {0}, locations = {0}, values = {0};
+  for (size_t i = 0; i < (item->length - offsetof(profile_site, locations)) / sizeof(word); i++)
+    add_varint(&locations, site.locations[i] + 1);
+  for (size_t i = SAMPLES_TAKEN; i <= SAMPLES_LIVE; i++) {
+    double objects = (double)PEEK(item->values[i]) * sample_weight(&site);
+    add_varint(&values, (uint64_t)(objects + 0.5));
+    add_varint(&values, (uint64_t)(objects * (double)site.bytes + 0.5));
+  }
+  add_bytes(&m, SAMPLE_LOCATIONS, locations.bytes, locations.length);
+  add_bytes(&m, SAMPLE_VALUES, values.bytes, values.length);
+  add_record(&m, SAMPLE_LABEL, (uint64_t[]){profile_text(w->profile, "type"), site.type},
+             LABEL_TEXT);
+  add_record(&m, SAMPLE_LABEL, (uint64_t[]){profile_text(w->profile, "bytes"), 0, site.bytes},
+             LABEL_NUMBER);
+  put_field(w, PROFILE_SAMPLE, m.bytes, m.length);
+}
+
+static void add_value_type(proto *m, unsigned field, profile *p, const char *name,
+                           const char *unit) {
+  add_record(m, field, (uint64_t[]){profile_text(p, name), profile_text(p, unit)}, 2);
+}
+
+static void put_description(pprof_writer *w) {
+  profile *p = w->profile;
+  proto m = {0};
+  add_value_type(&m, PROFILE_SAMPLE_TYPE, p, "alloc_objects", "count");
+  add_value_type(&m, PROFILE_SAMPLE_TYPE, p, "alloc_space", "bytes");
+  add_value_type(&m, PROFILE_SAMPLE_TYPE, p, "inuse_objects", "count");
+  add_value_type(&m, PROFILE_SAMPLE_TYPE, p, "inuse_space", "bytes");
+  add_value_type(&m, PROFILE_PERIOD_TYPE, p, "space", "bytes");
+  add_number(&m, PROFILE_PERIOD, p->rate);
+  add_number(&m, PROFILE_DROP_FRAMES, profile_text(p, "ebb_new(_array|_flex|_slow)?"));
+  put_block(w, &m, false);
+}
+
+ebb_status pprof_write(profile *p, output *o) {
+  static const uint8_t gzip_head[10] = {0x1f, 0x8b, 8, [9] = 3};
+  pprof_writer w = {p, o, .crc = UINT32_MAX};
+  pthread_mutex_lock(&p->mutex);
+  (void)fwrite(gzip_head, 1, sizeof gzip_head, o->file);
+  put_description(&w);
+  os_each_code_mapping(put_mapping, &w);
+  for (size_t i = 0; i < p->locations.items.count; i++)
+    put_location(&w, intern_at(&p->locations, i));
+  for (size_t i = 0; i < p->sites.items.count; i++) put_sample(&w, intern_at(&p->sites, i));
+  for (size_t i = 0; i < p->strings.items.count; i++)
+    put_field(&w, PROFILE_STRING, intern_at(&p->strings, i)->key,
+              intern_at(&p->strings, i)->length);
+  bool is_whole = !p->strings.has_failed && !p->locations.has_failed && !p->sites.has_failed;
+  pthread_mutex_unlock(&p->mutex);
+  put_block(&w, &(proto){0}, true);
+  put_little_endian(o, ~w.crc, 4);
+  put_little_endian(o, w.length, 4);
+  free(w.mappings.items);
+  if (output_close(o) != EBB_OK) return EBB_EIO;
+  return is_whole ? EBB_OK : fail(EBB_ENOMEM, "malloc failed, so the profile lacks some samples");
+}

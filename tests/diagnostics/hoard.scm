@@ -1,0 +1,5 @@
+(define (hoard n) (let loop ((i 0) (all '())) (if (< i n) (loop (+ i 1) (cons i all)) all)))
+(define (scratch) (vector-length (make-vector 100 0)))
+(define (churn n) (do ((i 0 (+ i 1))) ((= i n)) (scratch)))
+(define kept (hoard 10000))
+(churn 20000)

@@ -1,0 +1,26 @@
+// Runs a program of this folder in an empty folder of its own.
+import assert from 'node:assert/strict';
+import {spawnSync} from 'node:child_process';
+import {mkdirSync, rmSync} from 'node:fs';
+import {join, resolve} from 'node:path';
+
+export const SCENES = resolve('scenes');
+// ODD_NAME of scenes.c, whose last byte is not UTF-8.
+export const ODD_NAME = 'a "b"\\\né🌊?';
+
+export function run(program, args, {cwd, options = ''} = {}) {
+  // With time to spare, a collection always moves what it can.
+  const env = {...process.env, EBB_OPTIONS: `pause=100s ${options}`};
+  const result = spawnSync(program, args, {cwd, env, encoding: 'utf8'});
+  assert.ifError(result.error);
+  return result;
+}
+
+export function play(scene, options = '', program = SCENES) {
+  const cwd = resolve('played', `${scene} ${options}`.replace(/\W/g, '_').slice(-100));
+  rmSync(cwd, {recursive: true, force: true});
+  mkdirSync(cwd, {recursive: true});
+  const {status, stdout, stderr} = run(program, [scene], {cwd, options});
+  assert.equal(status, 0, stderr);
+  return {stdout, stderr, file: name => join(cwd, name)};
+}
