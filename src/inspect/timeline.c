@@ -5,6 +5,8 @@
 #include <inttypes.h>
 
 enum { CYCLE_TRACK = 1 << 23 };  // Above any thread's id.
+// Viewers add floating-point times, and drop a span that then seems to overlap the next.
+enum { PHASE_GAP_NS = 20 };
 
 static void put_microseconds(output *o, const char *key, int64_t ns) {
   put(o, ",\"%s\":%" PRId64 ".%03d", key, ns / MICROSECOND, (int)(ns % MICROSECOND));
@@ -47,7 +49,8 @@ static void put_number_argument(output *o, const char *key, uint64_t number) {
 static void put_record(timeline *line, char type, const char *name, int track, int64_t start,
                        const ebb_event *e) {
   output *o = &line->out;
-  begin_record(line, type, name, track, start, e->start_ns + e->duration_ns);
+  int64_t gap = e->kind == EBB_EVENT_PHASE ? time_min(PHASE_GAP_NS, e->duration_ns) : 0;
+  begin_record(line, type, name, track, start, e->start_ns + e->duration_ns - gap);
   put(o, "\"cause\":\"%s\"", e->cause);
   put_text_argument(o, "outcome", e->outcome);
   put_text_argument(o, "step", e->step);
