@@ -3,7 +3,8 @@
 #include "libgc.h"
 
 #define FREED_BYTES_MOST (64 * KIB)  // In one buffer. Beyond that, other threads may have them.
-#define BATCH_BYTES (8 * KIB)        // Of a list for the client to allocate from.
+#define CACHE_LINE ((size_t)64)
+#define BATCH_BYTES (8 * KIB)  // Of a list for the client to allocate from.
 
 // Used under the lock. They serve the uncollectable kinds, one cell at a time so that `used` says
 // which are roots, and hold the freed cells that no thread wanted.
@@ -44,7 +45,7 @@ ALWAYS_INLINE bool buffer_advance(mutator *m, buffer *b, unsigned kind, size_t b
     size_t from = word_index(s, start), to = from + bytes / WORD_BYTES;
     if (LIKELY(!settings.stress && !kind_is_uncollectable(kind)))
       to = bits_find(s->used, to, word_index(s, b->end), true);
-    bits_set(s->used, from, b->end - start == bytes ? from + 1 : to);
+    bits_set(s->used, from, bytes > CLASS_BYTES ? from + 1 : to);
     b->cursor = start;
     b->limit = b->next = word_address(s, to);
     if (kinds[kind].is_zeroed && !b->is_clean) zero(start, b->limit);
@@ -165,6 +166,8 @@ ALWAYS_INLINE void *allocate_common(size_t bytes, unsigned kind) {
     word cell = b->cursor;
     if (LIKELY(cell != b->limit)) {
       b->cursor = cell + granules * GRANULE;
+      // Pages are mostly taken in order, and the next is zeroed all at once.
+      __builtin_prefetch((char *)cell + (kind == KIND_ATOMIC ? 8 * CACHE_LINE : PAGE_BYTES), 1);
       __asm__ __volatile__("" : "+r"(cell) : : "memory");
       return (void *)cell;
     }

@@ -48,18 +48,24 @@ static page_shape shape_of(const cell_span *span) {
                       .scanned_words = (uint8_t)(descriptor / WORD_BYTES)};
 }
 
+static size_t span_room(const cell_span *span) {
+  return (span->cell_count - span->live_count) * span->cell_bytes;
+}
+
 static void span_open(buffer *b, const cell_span *span, bool is_clean) {
   b->next = page_start(cells.space, span->first);
   b->end = b->next + span->cell_count * span->cell_bytes;
   b->is_clean = is_clean;
-  cells.taken_bytes += (span->cell_count - span->live_count) * span->cell_bytes;
+  cells.taken_bytes += span_room(span);
 }
 
 bool span_reuse(buffer *b, unsigned kind, unsigned size_class) {
   uint32_t *list = &cells.with_room[kind][size_class];
   if (!*list) return false;
-  span_open(b, &cells.spans[*list], false);
-  *list = cells.spans[*list].next;
+  const cell_span *span = &cells.spans[*list];
+  span_open(b, span, false);
+  POKE(cells.space->hole_bytes, cells.space->hole_bytes - span_room(span));
+  *list = span->next;
   return true;
 }
 
@@ -131,6 +137,7 @@ void spans_file(bool is_short, bool poisons) {
       uint32_t *list = &cells.with_room[span->kind][class_of(span->cell_bytes)];
       span->next = *list;
       *list = p;
+      POKE(cells.space->hole_bytes, cells.space->hole_bytes + span_room(span));
     }
   }
   cells.reclaimed_before += cells.reclaimed_bytes;

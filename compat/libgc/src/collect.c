@@ -3,14 +3,18 @@
 #include "libgc.h"
 
 #define WORKERS_START_AT (8 * MIB)  // A small program starts no thread.
-#define SMALL_HEAP_HEADROOM (10 * MIB)
 #define MARK_ALONE_NS (30 * MICROSECOND)
 #define CLEARED_STACK_BYTES (4 * KIB)
 
-static bool is_collecting, has_marks;
+static bool is_collecting;
 static size_t announced_bytes;
 
-bool is_marking(void) { return has_marks; }
+bool is_marking(void) { return heap && heap->space.phase == PHASE_MARKING; }
+
+static void enter_phase(cycle_phase phase) {
+  heap->space.phase = phase;
+  heap->observer->entered_phase(heap);
+}
 
 static void announce(collection_event event) {
   if (settings.on_event) settings.on_event(event);
@@ -44,6 +48,12 @@ void collection_note_growth(void) {
     GC_on_heap_resize(announced_bytes = heap_bytes());
 }
 
+// Programs that switch are used to Boehm's heaps, which are tightest where there is little to scan.
+static size_t headroom_most(void) {
+  return size_min(2 * cells.live_bytes + 10 * MIB,
+                  cells.live_bytes / 2 + cells.scanned_bytes / 5 * 2 + 24 * MIB);
+}
+
 static void resize(const pause_record *p, int64_t program_ns) {
   ebb_heap *h = heap;
   h->pacer.limit = size_min(space_limit(&h->space), settings.heap_most);
@@ -52,8 +62,7 @@ static void resize(const pause_record *p, int64_t program_ns) {
       &h->pacer,
       (cycle_report){cells.live_bytes, os_now() - p->start, h->cycle.promoted_before, program_ns},
       0);
-  // Programs that switch are used to Boehm's small heaps.
-  h->pacer.goal = size_min(h->pacer.goal, 3 * cells.live_bytes + SMALL_HEAP_HEADROOM);
+  h->pacer.goal = size_min(h->pacer.goal, cells.live_bytes + headroom_most());
   h->pacer.goal = heap_goal();
 }
 
@@ -61,17 +70,15 @@ static void resize(const pause_record *p, int64_t program_ns) {
 
 static void enlist_workers(void) {
   ebb_heap *h = heap;
-  h->space.phase = PHASE_MARKING;
   world_resume(&h->world);
   do workers_wake(h);
   while (!cycle_work_until_ripe(collector));
   world_stop(&h->world, EBB_FOREVER);
-  h->space.phase = PHASE_IDLE;
 }
 
 void mark_to_the_end(void) {
   bool has_help = PEEK(heap->worker_count) && kinds_allow_parallel_marking();
-  mark_step(collector, has_help ? os_now() + MARK_ALONE_NS : EBB_FOREVER);
+  cycle_step(collector, has_help ? os_now() + MARK_ALONE_NS : EBB_FOREVER);
   while (mark_has_work(heap)) enlist_workers();
 }
 
@@ -81,7 +88,7 @@ static void stop_and_mark(void) {
   mutators_stop();
   announce(EVENT_POST_STOP_WORLD);
   announce(EVENT_MARK_START);
-  has_marks = true;
+  enter_phase(PHASE_MARKING);
   buffers_settle();
   roots_shade();
   mark_to_the_end();
@@ -98,7 +105,7 @@ static void stop_and_mark(void) {
 // The other threads run meanwhile, but only on the holes that they had.
 static void sweep(pause_cause cause) {
   announce(EVENT_RECLAIM_START);
-  has_marks = false;
+  enter_phase(PHASE_SWEEPING);
   links_forget_cleared();
   sweep_begin(heap);
   while (sweep_some(heap)) {
@@ -112,12 +119,12 @@ static void *collect_in_one_pause(void *cause) {
   pause_record p;
   pause_begin(&p, collector, *(pause_cause *)cause);
   int64_t program_ns = p.start - h->cycle.marking_end;
-  p.bytes_before = cells.live_bytes + cells.taken_bytes;
   h->cycle = (cycle_state){.cause = p.cause,
                            .start = p.start,
                            .bytes_before = p.bytes_before,
                            .promoted_before = cells.taken_bytes};
   h->cycles_started++;
+  POKE(h->marking_ns, 0);
   POKE(h->world.allocated_bytes, bytes_allocated());
   with_libraries_held(stop_and_mark);
   POKE(h->stats.mark_ns, (uint64_t)(os_now() - p.start));
@@ -128,6 +135,7 @@ static void *collect_in_one_pause(void *cause) {
   POKE(h->stats.live_bytes, cells.live_bytes);
   POKE(h->stats.mark_overflows, h->world.mark_overflows);
   COUNT(h->stats.full_collections, 1);
+  enter_phase(PHASE_IDLE);
   pause_end(&p);
   return NULL;
 }

@@ -14,7 +14,7 @@ static usage usage_now(void) {
   lock();
   size_t before = PEEK(heap->world.allocated_bytes);
   usage now = {.heap = heap_bytes(),
-               .free = heap_bytes() - heap_footprint(heap),
+               .free = heap_bytes() - heap_occupied(heap),
                .since_collection = size_less(bytes_allocated(), before),
                .before_collection = before,
                .uncollected = GC_non_gc_bytes,
@@ -31,10 +31,10 @@ static usage usage_now(void) {
 EXPORT word GC_get_gc_no(void) { return GC_gc_no; }
 EXPORT size_t GC_get_heap_size(void) { return heap ? heap_bytes() : 0; }
 EXPORT size_t GC_get_free_bytes(void) {
-  return heap ? size_less(heap_bytes(), heap_footprint(heap)) : 0;
+  return heap ? size_less(heap_bytes(), heap_occupied(heap)) : 0;
 }
 EXPORT size_t GC_get_unmapped_bytes(void) { return 0; }
-EXPORT size_t GC_get_memory_use(void) { return heap ? heap_footprint(heap) : 0; }
+EXPORT size_t GC_get_memory_use(void) { return heap ? heap_occupied(heap) : 0; }
 EXPORT size_t GC_get_bytes_since_gc(void) { return usage_now().since_collection; }
 EXPORT size_t GC_get_obtained_from_os_bytes(void) { return usage_now().obtained; }
 
