@@ -8,8 +8,8 @@
 #include "collect/heap.h"
 
 enum {
-  VISITS_PER_CLOCK_READING = 256,
-  COPY_PERCENT = 55,  // Of the pause goal; the rest is for the undo.
+  VISITS_PER_CLOCK_READING = 512,
+  COPY_PERCENT = 50,  // Of the pause goal; the rest is for the undo.
   NEEDS_UNDO = 1,     // On the work stack: an original, whose scan may write outside any copy.
 };
 #define ALWAYS_WORTH_COPYING MIB
@@ -24,21 +24,25 @@ typedef struct {
   word stopped_array;  // The array in which the copy gave up,
   size_t stopped_at;   // and how many of its elements had been scanned.
   bool in_roots;
-  word origin;                              // Where the object being traced was.
-  size_t survived, stayed, survivor_limit;  // Bytes of small objects.
+  word origin;              // Where the object being traced was.
+  size_t survived, stayed;  // Bytes of small objects.
   size_t large_survived;
   size_t remembered_visited;
-  int64_t deadline;
+  copy_limits limits;
+  int64_t start, deadline;
   unsigned countdown;
+  word uncommon_headers;  // Bits that keep an object out of the lane.
   young_outcome outcome;
 } copier;
 
 static NOINLINE void check_limits(copier *c) {
   c->countdown = VISITS_PER_CLOCK_READING;
   if (c->outcome != YOUNG_COPIED) return;
-  if (c->survived > c->survivor_limit)
+  int64_t now = os_now();
+  if (c->survived > c->limits.most ||
+      (c->survived > c->limits.cheap && now - c->start > c->limits.worth_ns))
     c->outcome = YOUNG_MOSTLY_LIVE;
-  else if (c->deadline != EBB_FOREVER && os_now() > c->deadline)
+  else if (now > c->deadline)
     c->outcome = YOUNG_OUT_OF_TIME;
 }
 
@@ -64,7 +68,7 @@ static NOINLINE word survive_in_place(copier *c, word object, word header) {
   return object;
 }
 
-ALWAYS_INLINE word survive(copier *c, stale_address young) {
+static word survive(copier *c, stale_address young) {
   space *s = c->visitor.space;
   word object = young.bits, header = *header_of(object);
   if (header_is_forwarded(header)) return header_forwardee(header);
@@ -80,6 +84,7 @@ ALWAYS_INLINE word survive(copier *c, stale_address young) {
   }
   object_forward(young, copy);
   c->survived += bytes;
+  if (copy % PAGE_BYTES < 4 * WORD_BYTES) check_limits(c);  // Few objects can be many bytes.
   if (UNLIKELY(header & HEADER_SPECIAL))
     push_or_give_up(c, &c->work, type->trace ? object + NEEDS_UNDO : copy);
   else if (type->slot_mask | type->element_mask)
@@ -87,7 +92,7 @@ ALWAYS_INLINE word survive(copier *c, stale_address young) {
   return copy;
 }
 
-ALWAYS_INLINE word copy_from_slot(ebb_visitor *v, word *slot, bool records) {
+static word copy_from_slot(ebb_visitor *v, word *slot, bool records) {
   space *s = v->space;
   word object = object_in(s, *slot);
   if (!object) return 0;
@@ -100,8 +105,6 @@ ALWAYS_INLINE word copy_from_slot(ebb_visitor *v, word *slot, bool records) {
   }
   return object;
 }
-
-ALWAYS_INLINE word copy_field(ebb_visitor *v, word *slot) { return copy_from_slot(v, slot, true); }
 
 // A trace function cannot be stopped, but its visits can be made to do nothing.
 static word copy_slot(ebb_visitor *v, word *slot) {
@@ -133,62 +136,153 @@ static void pin_ambiguous(ebb_visitor *v, word address) {
     survive_in_place((copier *)v, object, header_load(object));
 }
 
+// ---- The common case, in a local whose address goes nowhere, so that it stays in registers
+
+typedef struct {
+  word base;
+  size_t word_count;
+  const uint8_t *states;
+  word cursor, *work, *originals;  // The copier has these only while a slow path runs.
+} copy_lane;
+
+ALWAYS_INLINE void lane_load(copy_lane *l, copier *c) {
+  l->cursor = c->to.small.cursor;
+  l->work = c->work.top;
+  l->originals = c->originals.top;
+}
+
+ALWAYS_INLINE void lane_store(const copy_lane *l, copier *c) {
+  c->survived += l->cursor - c->to.small.cursor;
+  c->to.small.cursor = l->cursor;
+  c->work.top = l->work;
+  c->originals.top = l->originals;
+}
+
+ALWAYS_INLINE copy_lane copy_lane_enter(copier *c) {
+  const space *s = c->visitor.space;
+  copy_lane l = {.base = s->base, .word_count = s->word_count, .states = s->states};
+  lane_load(&l, c);
+  return l;
+}
+
+#define OUTSIDE_COPY_LANE(l, c, call) (lane_store(l, c), (call), lane_load(l, c))
+
+// copy_from_slot, for a plain pointer to a plain object on a young page.
+ALWAYS_INLINE void lane_copy(copy_lane *l, copier *c, word *slot, bool records) {
+  word object = *slot, offset = object - l->base;
+  if (!object) return;
+  size_t index = offset >> 3 | offset << 61;  // As in object_in.
+  uint8_t state = LIKELY(index < l->word_count) ? l->states[index / PAGE_WORDS] : PAGE_FREE;
+  if (state == PAGE_OLD || (state == PAGE_FREE && !c->visitor.space->is_tagged)) return;
+  word header = LIKELY(state == PAGE_YOUNG) ? *header_of(object) : HEADER_SPECIAL;
+  if (header_is_forwarded(header)) {
+    *slot = header_forwardee(header);
+    return;
+  }
+  if (LIKELY(!(header & c->uncommon_headers))) {
+    const ebb_type *type = header_type(header);
+    size_t bytes = type_bytes(type, header >> EBB_LENGTH_SHIFT);
+    bool has_slots = type->slot_mask | type->element_mask;
+    if (LIKELY(l->cursor + bytes <= c->to.small.end && l->originals != c->originals.ceiling &&
+               l->work != c->work.ceiling)) {
+      word copy = *slot = l->cursor + WORD_BYTES;
+      copy_words(l->cursor, object - WORD_BYTES, bytes);
+      object_forward((stale_address){object}, copy);
+      l->cursor += bytes;
+      *l->originals++ = object;
+      if (has_slots) *l->work++ = copy;
+      return;
+    }
+  }
+  OUTSIDE_COPY_LANE(l, c, copy_from_slot(&c->visitor, slot, records));
+}
+
+ALWAYS_INLINE void lane_copy_mask(copy_lane *l, copier *c, word *slots, uint64_t mask) {
+  for (; mask; mask &= mask - 1) lane_copy(l, c, slots + lowest_bit(mask), true);
+}
+
+static void scan_slice(copier *c, word object, const ebb_type *type, size_t from, size_t to) {
+  if (type->element_mask & EBB_MASK_FAR_) {
+    scan_elements(&c->visitor, object, type, from, to, copy_slot);
+    return;
+  }
+  copy_lane l = copy_lane_enter(c);
+  size_t stride = type->element_size;
+  for (word element = object + type->size + from * stride; from < to; from++, element += stride)
+    lane_copy_mask(&l, c, (word *)element, type->element_mask);
+  lane_store(&l, c);
+}
+
 static NOINLINE void scan_long_array(copier *c, word object, const ebb_type *type, size_t length) {
   enum { SLICE = 256 };
   for (size_t from = 0; from < length; from += SLICE) {
+    c->countdown -= (unsigned)size_min(length / 4, c->countdown - 1);
     if (from) check_limits(c);
     if (c->outcome != YOUNG_COPIED) {
       c->stopped_array = object;
       c->stopped_at = from;
       return;
     }
-    scan_elements(&c->visitor, object, type, from, size_min(from + SLICE, length), copy_field);
+    scan_slice(c, object, type, from, size_min(from + SLICE, length));
   }
 }
 
-ALWAYS_INLINE void scan_survivor(copier *c, word object) {
+static NOINLINE void scan_uncommon(copier *c, word object) {
+  if (object & NEEDS_UNDO) {
+    c->origin = object - NEEDS_UNDO;
+    if (!push_or_give_up(c, &c->scanned, c->origin)) return;
+    object = object_now_at((stale_address){c->origin});
+  }
   word header = *header_of(object);
   const ebb_type *type = header_type(header);
-  scan_struct(&c->visitor, object, header, copy_field);
+  scan_struct(&c->visitor, object, header, copy_slot);
   if (type->element_mask) scan_long_array(c, object, type, object_length(object, header));
 }
 
 static NOINLINE void drain_survivors(copier *c) {
-  chunk_pool *pool = &c->visitor.space->pool;
-  for (word object; may_go_on(c) && stack_pop(pool, &c->work, &object);) {
-    if (UNLIKELY(object & NEEDS_UNDO)) {
-      c->origin = object - NEEDS_UNDO;
-      if (!push_or_give_up(c, &c->scanned, c->origin)) return;
-      object = object_now_at((stale_address){c->origin});
+  copy_lane l = copy_lane_enter(c);
+  while (c->outcome == YOUNG_COPIED) {
+    if (UNLIKELY(l.work == c->work.floor)) {
+      OUTSIDE_COPY_LANE(&l, c, stack_shrink(&c->visitor.space->pool, &c->work));
+      if (l.work == c->work.floor) break;
     }
-    scan_survivor(c, object);
+    word object = *--l.work, header = object & NEEDS_UNDO ? HEADER_SPECIAL : *header_of(object);
+    if (UNLIKELY(header & HEADER_SPECIAL)) {
+      OUTSIDE_COPY_LANE(&l, c, scan_uncommon(c, object));
+    } else {
+      const ebb_type *type = header_type(header);
+      lane_copy_mask(&l, c, (word *)object, type->slot_mask);
+      if (UNLIKELY(type->element_mask))
+        OUTSIDE_COPY_LANE(&l, c, scan_long_array(c, object, type, header >> EBB_LENGTH_SHIFT));
+    }
+    if (UNLIKELY(--c->countdown == 0)) OUTSIDE_COPY_LANE(&l, c, check_limits(c));
   }
-}
-
-// Where each remembered slot leads to new survivors, the first few show how the rest will go.
-static void forecast(copier *c, const world *w, size_t survived_before, size_t chunks_done) {
-  size_t left = size_less(w->remembered_chunks, chunks_done);
-  if (chunks_done == 4 && (c->survived - survived_before) / 2 * left > c->survivor_limit / 2 * 3 &&
-      c->survivor_limit < SIZE_MAX)
-    c->outcome = YOUNG_MOSTLY_LIVE;
+  lane_store(&l, c);
 }
 
 static void copy_from_remembered(copier *c, const world *w) {
-  enum { SLOT_LOOKAHEAD = 16, OBJECT_LOOKAHEAD = 6 };
-  size_t chunks_done = 0, survived_before = 0;
+  enum { SLOT_LOOKAHEAD = 24, OBJECT_LOOKAHEAD = 8, COPY_BYTES_PER_CHECK = 32768 };
+
   for (chunk *slots = w->remembered.chunks; slots && c->outcome == YOUNG_COPIED;
        slots = slots->next) {
     c->remembered_visited++;
-    for (size_t i = 0; i < slots->count && may_go_on(c); i++) {
+    copy_lane l = copy_lane_enter(c);
+    word start = l.cursor;
+    for (size_t i = 0; i < slots->count; i++) {
       if (i + SLOT_LOOKAHEAD < slots->count)
         __builtin_prefetch((void *)slots->items[i + SLOT_LOOKAHEAD], 1);
       if (i + OBJECT_LOOKAHEAD < slots->count)
         __builtin_prefetch((void *)(*(word *)slots->items[i + OBJECT_LOOKAHEAD] - WORD_BYTES), 1);
-      copy_from_slot(&c->visitor, (word *)slots->items[i], false);
+      lane_copy(&l, c, (word *)slots->items[i], false);
+      if (l.cursor - start > COPY_BYTES_PER_CHECK) {
+        OUTSIDE_COPY_LANE(&l, c, check_limits(c));
+        if (c->outcome != YOUNG_COPIED) break;
+        start = l.cursor;
+      }
     }
+    lane_store(&l, c);
+    check_limits(c);
     drain_survivors(c);
-    if (++chunks_done == 2) survived_before = c->survived;
-    if (c->outcome == YOUNG_COPIED) forecast(c, w, survived_before, chunks_done);
   }
 }
 
@@ -276,18 +370,26 @@ static void undo_copies(copier *c, ebb_heap *h) {
     for (size_t i = 0; i < slots->count; i++) undo_slot(&v, (word *)slots->items[i]);
 }
 
+// Evacuation needs a copy that succeeds, and a collection that was asked for should move things.
+static copy_limits limits_for(const pause_record *p) {
+  copy_limits limits = nursery_policy_limits(&p->owner->heap->nursery, p->young);
+  bool is_routine = p->cause == CAUSE_ALLOCATION || p->cause == CAUSE_PROGRESS;
+  if (is_routine && p->phase_before != PHASE_EVACUATING) return limits;
+  size_t most = p->cause == CAUSE_STRESS ? SIZE_MAX : size_max(limits.most, ALWAYS_WORTH_COPYING);
+  return (copy_limits){most, most, EBB_FOREVER};
+}
+
 young_outcome young_copy(pause_record *p, size_t *survived) {
   ebb_heap *h = p->owner->heap;
   space *s = &h->space;
-  bool must_try = p->cause == CAUSE_STRESS;
-  copier c = {
-      .visitor = {.space = s, .slot = copy_slot, .interior = copy_interior},
-      .to = PROMOTER_START,
-      .survivor_limit = must_try ? SIZE_MAX
-                                 : size_max(ALWAYS_WORTH_COPYING,
-                                            size_max(h->world.nursery_bytes, h->nursery.size) / 2),
-      .deadline = must_try ? EBB_FOREVER : pause_deadline(p, COPY_PERCENT),
-      .countdown = VISITS_PER_CLOCK_READING};
+
+  copier c = {.visitor = {.space = s, .slot = copy_slot, .interior = copy_interior},
+              .to = PROMOTER_START,
+              .uncommon_headers = s->may_move ? HEADER_PINNED | HEADER_SPECIAL : ALL_BITS,
+              .limits = limits_for(p),
+              .start = p->stopped,
+              .deadline = p->cause == CAUSE_STRESS ? EBB_FOREVER : pause_deadline(p, COPY_PERCENT),
+              .countdown = VISITS_PER_CLOCK_READING};
   copy_survivors(&c, h);
   promoter_finish(s, &c.to);
   if (c.outcome != YOUNG_COPIED) undo_copies(&c, h);

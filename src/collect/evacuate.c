@@ -19,14 +19,15 @@ void evacuation_choose(ebb_heap *h, bool is_eager) {
       if (page_state(s, p) == PAGE_OLD && page_is_small(s, p)) sparse_add(s, p);
     return;
   }
-  // Holes that are being filled need no help: the heap must be near its goal with many left.
-  size_t footprint = heap_footprint(h), holes = s->hole_bytes + s->waste_bytes;
-  if (holes < size_max(footprint / 8, MIB) ||
-      (!is_eager && footprint + h->nursery_limit < h->pacer.goal))
-    return;
+  // Holes that this cycle will fill need no help, and nor does a heap that is under its goal.
+  size_t footprint = heap_footprint(h),
+         in_demand = is_eager ? 0 : h->pacer.runway + h->nursery_limit;
+  size_t spare = size_less(s->hole_bytes, in_demand);
+  if (spare + s->waste_bytes < size_max(footprint / 16, MIB)) return;
+  if (!is_eager && footprint + h->nursery_limit < h->pacer.goal) return;
   uint32_t most = (uint32_t)size_min(s->sparse_max, is_eager ? SIZE_MAX : s->pages_in_use / 8 + 1);
-  space_choose_sparse(s, PAGE_BYTES / 4 * 3, most);
-  space_choose_sparse(s, PAGE_BYTES / 5 * 2, most);
+  space_choose_sparse(s, PAGE_BYTES / 4 * 3, most, in_demand);
+  space_choose_sparse(s, PAGE_BYTES / 5 * 2, most, in_demand);
 }
 
 // ---- Pages promoted in place hide their slots, so they are scanned beside the program first.

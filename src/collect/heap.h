@@ -99,7 +99,7 @@ struct ebb_heap {
   _Alignas(64) ebb_stats stats;  // Each field is atomic.
   int64_t external_bytes, external_low;
   uint64_t external_added;
-  int64_t marking_ns;
+  int64_t marking_ns, pacing_ns;
   uint32_t steppers;  // Threads in the middle of a step.
   bool is_ripe;       // The phase seems to have no work left.
   bool is_hungry;     // A marker would like some of another's work.
@@ -163,21 +163,27 @@ INTERNAL word promote_slow(space *s, promoter *to, size_t bytes, bool is_aligned
 INTERNAL void promoter_finish(space *s, promoter *to);
 INTERNAL void promote_range(space *s, size_t from, size_t to);  // Word indices.
 
+// `bytes` is at least 16.
+ALWAYS_INLINE void copy_words(word to, word from, size_t bytes) {
+  if (UNLIKELY(bytes > 256)) {
+    memcpy((void *)to, (void *)from, bytes);
+    return;
+  }
+  memcpy((void *)to, (void *)from, 16);
+  for (size_t i = 16; i + 16 < bytes; i += 16) {
+    memcpy((void *)(to + i), (void *)(from + i), 16);
+    __asm__("" : "+r"(i));  // Or the loop becomes a call.
+  }
+  memcpy((void *)(to + bytes - 16), (void *)(from + bytes - 16), 16);
+}
+
 ALWAYS_INLINE word promote_copy(space *s, promoter *to, word object, word header, size_t bytes) {
-  word start = to->small.cursor, from = object - WORD_BYTES;
+  word start = to->small.cursor;
   if (LIKELY(start + bytes <= to->small.end && !object_is_aligned(header)))
     to->small.cursor += bytes;
   else if (!(start = promote_slow(s, to, bytes, object_is_aligned(header))))
     return 0;
-  if (UNLIKELY(bytes > 128)) {
-    memcpy((void *)start, (void *)from, bytes);
-  } else {
-    for (size_t i = 0; i + 16 < bytes; i += 16) {
-      memcpy((void *)(start + i), (void *)(from + i), 16);
-      __asm__("" : "+r"(i));  // Or the loop becomes a call.
-    }
-    memcpy((void *)(start + bytes - 16), (void *)(from + bytes - 16), 16);
-  }
+  copy_words(start, object - WORD_BYTES, bytes);
   return start + WORD_BYTES;
 }
 

@@ -11,18 +11,21 @@
 enum {
   PREFETCH_DEPTH = 32,
   ARRAY_SLICE_BYTES = 2048,
-  TRACES_PER_CHECK = 256,
+  SEGMENT_SLICES = 64,
+  TRACES_PER_CHECK = 512,
+  ELEMENTS_PER_CHECK = 2048,
   ENTRY_BATCH = 128,
 };
 
 typedef struct {
   ebb_visitor visitor;
   thread *thread;
+  stack *gray;   // The thread's.
   word tag;      // GRAY_KEPT or 0.
   bool records;  // Roots are scanned again when pages are evacuated, so they need no record.
   word listed_holder;
   stack weak_holders;
-  size_t bytes, objects;
+  size_t bytes, objects, elements;  // Since the last check.
 } marker;
 
 static void marker_record(marker *m, word object, word *slot) {
@@ -122,13 +125,14 @@ static marker marker_new(thread *t) {
                               .ephemeron = mark_ephemeron,
                               .ambiguous = mark_ambiguous},
                   .thread = t,
+                  .gray = &t->gray,
                   .records = true};
 }
 
 static void marker_report(marker *m) {
   COUNT(m->thread->world->marked_bytes, m->bytes);
   COUNT(m->thread->heap->stats.marked_objects, m->objects);
-  m->bytes = m->objects = 0;
+  m->bytes = m->objects = m->elements = 0;
 }
 
 static void marker_finish(marker *m) {
@@ -137,32 +141,80 @@ static void marker_finish(marker *m) {
 
 // ---- Tracing
 
-// The common case of mark_slot: a strong slot in a plain object.
-ALWAYS_INLINE word mark_field(ebb_visitor *v, word *slot) {
-  const space *s = v->space;
-  word object = object_in(s, LOAD_ACQUIRE(*slot));
-  if (!object) return 0;
-  uint8_t state = state_at(s, object);
-  if (UNLIKELY(state != PAGE_OLD)) return state == PAGE_YOUNG ? object : mark_slot(v, slot);
-  if (!bit_test(s->mark, header_index(s, object))) gray_push(((marker *)v)->thread, object);
-  return object;
+// What the common case needs, in a local whose address goes nowhere, so that it stays in registers.
+typedef struct {
+  word first_object;
+  size_t word_count;
+  const uint8_t *states;
+  uint64_t *mark;
+  word *top;  // Of the thread's gray stack, which has it only while a slow path runs.
+} lane;
+
+ALWAYS_INLINE lane lane_enter(const marker *m) {
+  const space *s = m->visitor.space;
+  return (lane){s->base + WORD_BYTES, s->word_count - 1, s->states, s->mark, m->gray->top};
 }
 
-// The rest of a long array goes back on the stack, where another marker can take it.
+#define OUTSIDE_LANE(l, m, call) ((m)->gray->top = (l)->top, (call), (l)->top = (m)->gray->top)
+
+// mark_slot, for a strong slot in a plain object.
+ALWAYS_INLINE void lane_mark(lane *l, marker *m, word *slot) {
+  word object = LOAD_ACQUIRE(*slot), offset = object - l->first_object;  // See marker_load.
+  if (!object) return;
+  size_t index = offset >> 3 | offset << 61;  // As in object_in.
+  if (LIKELY(index < l->word_count && PEEK(l->states[index / PAGE_WORDS]) == PAGE_OLD)) {
+    if (bit_test(l->mark, index)) return;
+    if (LIKELY(l->top != m->gray->ceiling)) {
+      *l->top++ = object;
+      return;
+    }
+  } else if (index >= l->word_count && !m->visitor.space->is_tagged) {
+    return;
+  }
+  OUTSIDE_LANE(l, m, mark_slot(&m->visitor, slot));
+}
+
+ALWAYS_INLINE void lane_mark_mask(lane *l, marker *m, word *slots, uint64_t mask) {
+  for (; mask; mask &= mask - 1) lane_mark(l, m, slots + lowest_bit(mask));
+}
+
+static bool push_elements(marker *m, word object, const ebb_type *type, size_t from) {
+  word element = object + type->size + from * type->element_size;
+  return stack_push(&m->visitor.space->pool, m->gray, element | GRAY_ELEMENTS | m->tag);
+}
+
+// Where to stop scanning a long array for now. Its segments go on the stack at the start, for other
+// markers to take, and the rest of a segment goes back after each slice. What cannot be pushed
+// is scanned now.
+static size_t split_elements(marker *m, word object, const ebb_type *type, size_t from,
+                             size_t length) {
+  size_t slice = ARRAY_SLICE_BYTES / type->element_size + 1, segment = slice * SEGMENT_SLICES;
+  size_t end = size_min(length, (from / segment + 1) * segment);
+  for (size_t start = (length - 1) / segment * segment; from == 0 && start; start -= segment) {
+    if (push_elements(m, object, type, start)) continue;
+    scan_elements(&m->visitor, object, type, start, size_min(length, start + segment), mark_slot);
+  }
+  return from + slice < end && push_elements(m, object, type, from + slice) ? from + slice : end;
+}
+
 static NOINLINE void trace_elements(marker *m, word object, size_t from) {
   word header = header_load(object);
   const ebb_type *type = header_type(header);
-  size_t to = object_length(object, header);
-  if (header_is_large(header)) {
-    size_t slice_end = from + ARRAY_SLICE_BYTES / type->element_size + 1;
-    word rest = (object + type->size + slice_end * type->element_size) | GRAY_ELEMENTS | m->tag;
-    if (slice_end < to && stack_push(&m->visitor.space->pool, &m->thread->gray, rest))
-      to = slice_end;
-  }
-  if (m->tag)
+  size_t to = object_length(object, header), stride = type->element_size;
+  if (header_is_large(header) && to) to = split_elements(m, object, type, from, to);
+  m->elements += to - from;
+  if (m->tag || (type->element_mask & EBB_MASK_FAR_)) {
     scan_elements(&m->visitor, object, type, from, to, mark_slot);
+    return;
+  }
+  lane l = lane_enter(m);
+  word element = object + type->size + from * stride, end = element + (to - from) * stride;
+  if (stride == WORD_BYTES)
+    for (; element < end; element += WORD_BYTES) lane_mark(&l, m, (word *)element);
   else
-    scan_elements(&m->visitor, object, type, from, to, mark_field);
+    for (; element < end; element += stride)
+      lane_mark_mask(&l, m, (word *)element, type->element_mask);
+  m->gray->top = l.top;
 }
 
 static void trace_claimed(marker *m, word object) {
@@ -197,21 +249,29 @@ static NOINLINE void trace_uncommon(marker *m, word item) {
   m->tag = 0;
 }
 
-ALWAYS_INLINE void trace_item(marker *m, word item) {
-  const space *s = m->visitor.space;
-  word header = item & GRAY_TAGS ? HEADER_SPECIAL : header_load(item);
-  if (UNLIKELY((header & HEADER_SPECIAL) || header_is_large(header))) {
-    trace_uncommon(m, item);
+// Two markers may both trace a plain object here, which is harmless, and cheaper than a claim.
+ALWAYS_INLINE void lane_trace(lane *l, marker *m, word item) {
+  size_t index = (item - l->first_object) / WORD_BYTES;
+  word header = UNLIKELY(item & GRAY_TAGS) ? HEADER_SPECIAL : header_load(item);
+  const ebb_type *type = header_type(header);
+  size_t words =
+      header & HEADER_SPECIAL
+          ? 0
+          : (type->size + (header >> EBB_LENGTH_SHIFT) * type->element_size + 15) / WORD_BYTES;
+  if (UNLIKELY(words - 2 >= 62)) {
+    OUTSIDE_LANE(l, m, trace_uncommon(m, item));
     return;
   }
-  const ebb_type *type = header_type(header);
-  size_t bytes = type_bytes(type, header >> EBB_LENGTH_SHIFT);
-  if (!object_claim(s, s->mark, item, header, bytes)) return;
-  m->bytes += bytes;
+  uint64_t *marks = &l->mark[index / 64], bits = bit_of(words) - 1;
+  if (PEEK(*marks) >> (index % 64) & 1) return;
+  SEQ_OR(marks[0], bits << (index % 64));  // seq_cst: as in object_claim.
+  if (index % 64 + words > 64) SEQ_OR(marks[1], bits >> (-index % 64));
+  m->bytes += words * WORD_BYTES;
   m->objects++;
-  if (UNLIKELY(SEQ_LOAD(*header_of(item)) & HEADER_AWAITED)) ephemerons_wake(m->thread, item, 0);
-  scan_mask(&m->visitor, (word *)item, type->slot_mask, mark_field);
-  if (type->element_mask) trace_elements(m, item, 0);
+  if (UNLIKELY(SEQ_LOAD(*header_of(item)) & HEADER_AWAITED))
+    OUTSIDE_LANE(l, m, ephemerons_wake(m->thread, item, 0));
+  lane_mark_mask(l, m, (word *)item, type->slot_mask);
+  if (UNLIKELY(type->element_mask)) OUTSIDE_LANE(l, m, trace_elements(m, item, 0));
 }
 
 static bool should_stop_marking(marker *m, int64_t deadline) {
@@ -226,25 +286,33 @@ static bool should_stop_marking(marker *m, int64_t deadline) {
 }
 
 // Objects wait in a queue while their memory is fetched. False if it stopped early.
-static bool drain_gray(marker *m, int64_t deadline) {
+static NOINLINE bool drain_gray(marker *m, int64_t deadline) {
   while (CELL_HEAP && cells_trace_some(m->thread))
     if (should_stop_marking(m, deadline)) return false;
-  chunk_pool *pool = &m->visitor.space->pool;
-  stack *gray = &m->thread->gray;
+  lane l = lane_enter(m);
   word queue[PREFETCH_DEPTH];
   size_t head = 0, tail = 0;
-  for (;;) {
-    for (word item; tail - head < PREFETCH_DEPTH && stack_pop(pool, gray, &item);) {
+  bool stops = false;
+  while (!stops) {
+    if (LIKELY(l.top != m->gray->floor)) {
+      word item = *--l.top;
       __builtin_prefetch(header_of(item));
-      __builtin_prefetch((char *)item + 2 * WORD_BYTES);
+      __builtin_prefetch((word *)item + 2);
       queue[tail++ % PREFETCH_DEPTH] = item;
+      if (UNLIKELY(tail - head < PREFETCH_DEPTH)) continue;
+    } else if (m->gray->chunks && m->gray->chunks->next) {
+      OUTSIDE_LANE(&l, m, stack_shrink(&m->visitor.space->pool, m->gray));
+      continue;
+    } else if (head == tail) {
+      break;
     }
-    if (head == tail) return true;
-    trace_item(m, queue[head++ % PREFETCH_DEPTH]);
-    if (UNLIKELY(head % TRACES_PER_CHECK == 0) && should_stop_marking(m, deadline)) break;
+    lane_trace(&l, m, queue[head++ % PREFETCH_DEPTH]);
+    if (UNLIKELY(head % TRACES_PER_CHECK == 0 || m->elements > ELEMENTS_PER_CHECK))
+      OUTSIDE_LANE(&l, m, stops = should_stop_marking(m, deadline));
   }
+  m->gray->top = l.top;
   while (head < tail) gray_push(m->thread, queue[--tail % PREFETCH_DEPTH]);
-  return false;
+  return !stops;
 }
 
 // ---- Where gray work comes from

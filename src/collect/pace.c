@@ -81,7 +81,9 @@ static void help_cycle(thread *t, size_t bytes) {
     if (!cycle_is_behind(h, promoted)) break;
   }
   COUNT(h->stats.pacing_slices, 1);
-  count_hold_up(h, HELD_BY_PACING, os_now() - start);
+  int64_t spent = os_now() - start;
+  COUNT(h->pacing_ns, spent);
+  count_hold_up(h, HELD_BY_PACING, spent);
 }
 
 static void tend_memory(thread *t) {

@@ -38,13 +38,21 @@ word promote_slow(space *s, promoter *to, size_t bytes, bool is_aligned) {
   return h->cursor - bytes;
 }
 
+static bool hole_is_on(const space *s, const hole *h, uint32_t p) {
+  return h->start && page_at(s, h->start) == p;
+}
+
 void promoter_finish(space *s, promoter *to) {
   hole_commit(s, &to->small);
   hole_commit(s, &to->medium);
   for (uint32_t p = to->pages, next; p != NO_PAGE; p = next) {
     next = s->pages[p].next_young;
     small_page_forbid_holes(s, p);
-    small_page_file(s, p, small_page_measure(s, p));
+    page_room room = small_page_measure(s, p);
+    // The rest were gone through to the end, so their holes count as too small.
+    if (!hole_is_on(s, &to->small, p) && !hole_is_on(s, &to->medium, p))
+      room.hole_count = room.free_bytes;
+    small_page_file(s, p, room);
   }
   *to = PROMOTER_START;
 }

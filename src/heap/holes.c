@@ -126,10 +126,11 @@ void space_forget_room(space *s) {
 }
 
 // Small holes first: they are the least likely to be filled.
-void space_choose_sparse(space *s, size_t free_bytes, uint32_t most) {
+void space_choose_sparse(space *s, size_t free_bytes, uint32_t most, size_t holes_kept) {
   size_t visits = 2 * (size_t)most;
   for (unsigned bin = 0; bin < HOLE_BINS; bin++) {
-    for (uint32_t *link = &s->with_holes[bin]; *link != NO_PAGE && s->sparse_count < most && visits;
+    for (uint32_t *link = &s->with_holes[bin]; *link != NO_PAGE && s->sparse_count < most &&
+                                               visits && (bin == 0 || s->hole_bytes > holes_kept);
          visits--) {
       if (s->pages[*link].free_bytes >= free_bytes)
         sparse_add(s, unlist_page(s, bin, link));

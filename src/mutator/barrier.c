@@ -33,28 +33,21 @@ void gray_overflow(thread *t, word item) {
   chore_add(s, CHORE_RESCAN, home_page(s, object));
 }
 
-// Testing marks a chunk at a time overlaps the cache misses, and most are marked already.
-static NOINLINE void sift_gray_buffer(thread *t) {
+// Testing marks in batches overlaps the cache misses, and most are marked already.
+NOINLINE void shade_overwritten(thread *t) {
   const space *s = t->space;
-  word *kept = t->gray.floor;
-  for (const word *item = kept; item < t->gray.top; item++) {
-    *kept = *item;
-    kept += (*item & GRAY_TAGS) || !bit_test(s->mark, header_index(s, *item));
-  }
-  t->gray.top = kept;
-  if (kept - t->gray.floor > CHUNK_WORDS / 2)
-    stack_publish(&t->space->pool, &t->gray, &t->world->gray);
-}
-
-ALWAYS_INLINE void shade_object(thread *t, word object) {
-  if (UNLIKELY(t->gray.top == t->gray.ceiling) && t->gray.top) sift_gray_buffer(t);
-  gray_push(t, object);
+  for (size_t i = 0; i < t->overwritten_count; i++)
+    __builtin_prefetch(&s->mark[word_index(s, t->overwritten[i]) / 64]);
+  for (size_t i = 0; i < t->overwritten_count; i++) shade(t, t->overwritten[i]);
+  t->overwritten_count = 0;
 }
 
 void shade(thread *t, word bits) {
-  const space *s = t->space;
+  space *s = t->space;
   word object = s->phase == PHASE_MARKING ? object_in(s, bits) : 0;
-  if (object && !object_is_live(s, object)) shade_object(t, object);
+  if (!object || object_is_live(s, object)) return;
+  if (UNLIKELY(t->gray.top == t->gray.ceiling)) stack_publish(&s->pool, &t->gray, &t->world->gray);
+  gray_push(t, object);
 }
 
 static NOINLINE void remember_in_new_chunk(thread *t, word *slot) {
@@ -71,18 +64,22 @@ static NOINLINE void remember_in_new_chunk(thread *t, word *slot) {
 // Keeps the three invariants for an old slot that has gone from `before` to `value`.
 ALWAYS_INLINE void report_store(thread *t, word *slot, word before, word value) {
   space *s = t->space;
-  word old = object_in(s, before), object = object_in(s, value);
-  bool was_young = old && object_is_young(s, old);
-  if (s->phase == PHASE_MARKING && old && !was_young) shade_object(t, old);
+  if (s->phase == PHASE_MARKING && before) {
+    t->overwritten[t->overwritten_count++] = before;
+    if (UNLIKELY(t->overwritten_count == OVERWRITTEN_MAX)) shade_overwritten(t);
+  }
+  word object = object_in(s, value);
   if (!object || !(state_at(s, object) & t->fast.watched)) return;
   if (!object_is_young(s, object)) {
     sparse_record_if_needed(s, object, (word)slot);
-  } else if (!was_young) {  // Otherwise it is remembered already.
-    if (UNLIKELY(t->remembered.top == t->remembered.ceiling))
-      remember_in_new_chunk(t, slot);
-    else
-      *t->remembered.top++ = (word)slot;
+    return;
   }
+  word old = object_in(s, before);
+  if (old && object_is_young(s, old)) return;  // It is remembered already.
+  if (UNLIKELY(t->remembered.top == t->remembered.ceiling))
+    remember_in_new_chunk(t, slot);
+  else
+    *t->remembered.top++ = (word)slot;
 }
 
 ALWAYS_INLINE bool slot_is_old(const space *s, const word *slot) {

@@ -69,6 +69,7 @@ bool world_join(thread *t) {
 void thread_hand_in(thread *t) {
   chunk_pool *pool = &t->space->pool;
   buffer_retire(t);
+  shade_overwritten(t);
   stack_publish(pool, &t->remembered, &t->world->remembered);
   stack_publish(pool, &t->changed, &t->world->changed);
   stack_publish(pool, &t->gray, &t->world->gray);

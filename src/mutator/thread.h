@@ -49,6 +49,8 @@ typedef struct {
   struct thread *threads;
 } carrier;
 
+enum { OVERWRITTEN_MAX = 128 };
+
 typedef struct thread {
   ebb_thread fast;
   space *space;
@@ -67,6 +69,8 @@ typedef struct thread {
   stack changed;         // Objects that are CHANGING.
   stack gray;            // See GRAY_*.
   word_list monitors;    // Pairs: an object that it has locked, and how many times.
+  size_t overwritten_count;
+  word overwritten[OVERWRITTEN_MAX];  // Values that are yet to be shaded.
 
   uint32_t is_running;
   unsigned blocking, attachments;
@@ -198,7 +202,8 @@ INTERNAL void gray_overflow(thread *t, word item);
 ALWAYS_INLINE void gray_push(thread *t, word item) {
   if (UNLIKELY(!stack_push(&t->space->pool, &t->gray, item))) gray_overflow(t, item);
 }
-INTERNAL void shade(thread *t, word bits);   // While marking, keeps the object for this cycle.
+INTERNAL void shade(thread *t, word bits);  // While marking, keeps the object for this cycle.
+INTERNAL void shade_overwritten(thread *t);
 INTERNAL void barrier_configure(thread *t);  // After the phase or `remembers` changes.
 INTERNAL void barrier_update(thread *t, word *slot, word value);  // ebb_store, for a heap slot.
 INTERNAL void remember_change(thread *t, word object);

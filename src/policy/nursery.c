@@ -3,6 +3,7 @@
 // promoted in place for long enough that the wasted time is a small share.
 #include "policy/policy.h"
 
+#define COPY_SHARE 0.3  // Of the program's time.
 #define NURSERY_LEAST (256 * KIB)
 #define NURSERY_FIRST (2 * MIB)
 #define NURSERY_MOST (32 * MIB)
@@ -19,8 +20,18 @@ size_t nursery_policy_size(const nursery_policy *n) {
   return nursery_policy_copies(n) ? n->size : size_min(n->largest, NURSERY_IN_PLACE);
 }
 
+// Promoting in place moves the cost to the marker, which is free only while the marker keeps up.
+copy_limits nursery_policy_limits(const nursery_policy *n, young_report so_far) {
+  size_t size = size_max(so_far.allocated, n->size);
+  double share = COPY_SHARE + 2 * n->pacing_share;
+  double program_ns = (double)so_far.program_ns * (double)size / (double)(so_far.allocated + 1);
+  return (copy_limits){size / 4 * 3, size / 8,
+                       program_ns < 1e15 ? (int64_t)(program_ns * share) : EBB_FOREVER};
+}
+
 static void promote_in_place_for_a_while(nursery_policy *n, int64_t wasted_ns) {
-  n->in_place_ns = wasted_ns * (INT64_C(2) << n->failures);
+  wasted_ns = time_min(wasted_ns, n->copy_budget_ns);  // Any more was the machine's doing.
+  n->in_place_ns = wasted_ns * (INT64_C(4) << n->failures);
   if (n->failures < 6) n->failures++;
 }
 
@@ -35,11 +46,14 @@ static void resize_after_copy(nursery_policy *n, young_report report) {
 }
 
 void nursery_policy_update(nursery_policy *n, young_report report, size_t room) {
+  double weight = (double)size_min(report.allocated, n->largest) / (double)(2 * n->largest);
+  double paced = (double)report.pacing_ns / (double)(report.program_ns + report.pacing_ns + 1);
+  n->pacing_share += (paced - n->pacing_share) * weight;
   switch (report.outcome) {
     case YOUNG_COPIED: resize_after_copy(n, report); break;
     case YOUNG_NOT_TRIED: n->in_place_ns -= time_min(n->in_place_ns, report.program_ns); break;
     case YOUNG_MOSTLY_LIVE:
-      if (n->size >= n->largest) promote_in_place_for_a_while(n, report.pause_ns);
+      promote_in_place_for_a_while(n, report.pause_ns);
       n->size *= 4;  // Objects may yet die in a larger one.
       break;
     case YOUNG_OUT_OF_TIME:

@@ -20,7 +20,10 @@ pacer pacer_new(size_t limit, unsigned markers) {
 // about a seventh of the time.
 void pacer_set_nursery(pacer *p, size_t nursery) {
   size_t wanted = size_max(8 * p->lead, size_max(HEADROOM_LEAST, p->live / 5 * 2)) + nursery;
-  size_t most = p->live / 10 * 9 + HEADROOM_FOR_ANY_HEAP;
+  // The last of the memory is for a program that would otherwise have to mark for itself.
+  size_t most = size_min(size_max(p->live / 4 * 3, size_less(3 * p->lead, HEADROOM_FOR_ANY_HEAP)),
+                         p->live / 10 * 9) +
+                HEADROOM_FOR_ANY_HEAP;
   size_t room = size_less(p->limit, p->live);
   p->goal = p->live + size_min(size_min(wanted, most), room - room / 8);
 }

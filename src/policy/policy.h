@@ -40,6 +40,7 @@ typedef struct {
   size_t size, largest;
   int64_t copy_budget_ns;
   int64_t in_place_ns;  // While positive, nurseries are promoted without trying to copy.
+  double pacing_share;  // Of the program's time, lately.
   unsigned failures;    // In a row.
 } nursery_policy;
 
@@ -54,11 +55,18 @@ typedef enum {
 typedef struct {
   young_outcome outcome;
   size_t allocated, survived;
-  int64_t pause_ns, program_ns;
+  int64_t pause_ns, program_ns, pacing_ns;  // The last two since the young collection before.
 } young_report;
+
+// A copy gives up beyond `most` bytes, or beyond both `cheap` bytes and `worth_ns`.
+typedef struct {
+  size_t most, cheap;
+  int64_t worth_ns;
+} copy_limits;
 
 INTERNAL nursery_policy nursery_policy_new(size_t limit, int64_t pause_goal_ns);
 INTERNAL void nursery_policy_update(nursery_policy *n, young_report report, size_t room);
+INTERNAL copy_limits nursery_policy_limits(const nursery_policy *n, young_report so_far);
 INTERNAL size_t nursery_policy_size(const nursery_policy *n);
 static inline bool nursery_policy_copies(const nursery_policy *n) { return n->in_place_ns <= 0; }
 
