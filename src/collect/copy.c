@@ -9,6 +9,7 @@
 
 enum {
   VISITS_PER_CLOCK_READING = 512,
+  QUEUE_DEPTH = 16,
   COPY_PERCENT = 50,  // Of the pause goal; the rest is for the undo.
   NEEDS_UNDO = 1,     // On the work stack: an original, whose scan may write outside any copy.
 };
@@ -239,22 +240,35 @@ static NOINLINE void scan_uncommon(copier *c, word object) {
   if (type->element_mask) scan_long_array(c, object, type, object_length(object, header));
 }
 
+// Survivors wait in a short queue while what they point at is fetched.
 static NOINLINE void drain_survivors(copier *c) {
   copy_lane l = copy_lane_enter(c);
+  word queue[QUEUE_DEPTH];
+  size_t head = 0, tail = 0;
   while (c->outcome == YOUNG_COPIED) {
-    if (UNLIKELY(l.work == c->work.floor)) {
+    if (LIKELY(l.work != c->work.floor)) {
+      word object = *--l.work, header = object & NEEDS_UNDO ? HEADER_SPECIAL : *header_of(object);
+      if (UNLIKELY(header & HEADER_SPECIAL)) {
+        OUTSIDE_COPY_LANE(&l, c, (scan_uncommon(c, object), may_go_on(c)));
+        continue;
+      }
+      for (uint64_t mask = header_type(header)->slot_mask; mask; mask &= mask - 1) {
+        word child = ((word *)object)[lowest_bit(mask)];
+        if (child) __builtin_prefetch(header_of(child), 1);
+      }
+      queue[tail++ % QUEUE_DEPTH] = object;
+      if (tail - head < QUEUE_DEPTH) continue;
+    } else if (c->work.chunks && c->work.chunks->next) {
       OUTSIDE_COPY_LANE(&l, c, stack_shrink(&c->visitor.space->pool, &c->work));
-      if (l.work == c->work.floor) break;
+      continue;
+    } else if (head == tail) {
+      break;
     }
-    word object = *--l.work, header = object & NEEDS_UNDO ? HEADER_SPECIAL : *header_of(object);
-    if (UNLIKELY(header & HEADER_SPECIAL)) {
-      OUTSIDE_COPY_LANE(&l, c, scan_uncommon(c, object));
-    } else {
-      const ebb_type *type = header_type(header);
-      lane_copy_mask(&l, c, (word *)object, type->slot_mask);
-      if (UNLIKELY(type->element_mask))
-        OUTSIDE_COPY_LANE(&l, c, scan_long_array(c, object, type, header >> EBB_LENGTH_SHIFT));
-    }
+    word object = queue[head++ % QUEUE_DEPTH], header = *header_of(object);
+    const ebb_type *type = header_type(header);
+    lane_copy_mask(&l, c, (word *)object, type->slot_mask);
+    if (UNLIKELY(type->element_mask))
+      OUTSIDE_COPY_LANE(&l, c, scan_long_array(c, object, type, header >> EBB_LENGTH_SHIFT));
     if (UNLIKELY(--c->countdown == 0)) OUTSIDE_COPY_LANE(&l, c, check_limits(c));
   }
   lane_store(&l, c);
@@ -348,6 +362,7 @@ static word undo_interior(ebb_visitor *v, word *slot) {
 
 static void undo_copies(copier *c, ebb_heap *h) {
   FOR_EACH_ITEM(original, stack_chunks(&c->originals)) {
+    if (original + 16 < c_->items + c_->count) __builtin_prefetch(header_of(original[16]), 1);
     word copy = object_now_at((stale_address){*original}), header = *header_of(copy);
     if (copy == *original) continue;  // There was no room for it.
     *header_of(*original) = header;

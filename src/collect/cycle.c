@@ -69,7 +69,7 @@ static void pause_try_end_marking(pause_record *p, int64_t deadline) {
   h->pacer.limit = space_limit(&h->space);
   pacer_finish(&h->pacer,
                (cycle_report){h->world.marked_bytes, h->marking_ns, h->cycle.promoted_before,
-                              h->cycle.program_ns},
+                              h->cycle.program_ns, h->cycle.pacing_ns},
                h->nursery_limit);
   if (h->check) h->check(h, "at the end of marking");
 }

@@ -24,7 +24,8 @@ void evacuation_choose(ebb_heap *h, bool is_eager) {
          in_demand = is_eager ? 0 : h->pacer.runway + h->nursery_limit;
   size_t spare = size_less(s->hole_bytes, in_demand);
   if (spare + s->waste_bytes < size_max(footprint / 16, MIB)) return;
-  if (!is_eager && footprint + h->nursery_limit < h->pacer.goal) return;
+  bool is_wasteful = spare + s->waste_bytes > size_max(footprint / 2, 4 * MIB);
+  if (!is_eager && !is_wasteful && footprint + h->nursery_limit < h->pacer.goal) return;
   uint32_t most = (uint32_t)size_min(s->sparse_max, is_eager ? SIZE_MAX : s->pages_in_use / 8 + 1);
   space_choose_sparse(s, PAGE_BYTES / 4 * 3, most, in_demand);
   space_choose_sparse(s, PAGE_BYTES / 5 * 2, most, in_demand);

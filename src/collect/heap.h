@@ -53,8 +53,9 @@ typedef struct {
   pause_cause cause;
   int64_t start, marking_end;
   size_t bytes_before;
-  size_t promoted_before;    // Between the start of the cycle before and its own,
-  int64_t program_ns;        // in this much of the program's time.
+  size_t promoted_before;  // Between the start of the cycle before and its own,
+  int64_t program_ns;      // in this much of the program's time.
+  int64_t pacing_ns;
   size_t promoted_at_phase;  // heap->promoted when the present phase began.
   uint64_t allocated_at_start;
   uint32_t evacuated;                // Sparse pages dealt with so far.

@@ -103,6 +103,7 @@ void young_collect(pause_record *p) {
                            .pacing_ns = SEQ_SWAP(h->pacing_ns, 0)};
   report->program_ns =
       p->start - h->last_young_end - time_min(report->pacing_ns, p->start - h->last_young_end);
+  h->cycle.pacing_ns += report->pacing_ns;
   bool is_empty = h->space.nursery == NO_PAGE && !w->changed.chunks && !w->changed_overflowed &&
                   !w->is_conservative;
   if (is_empty)
@@ -146,5 +147,10 @@ void young_prepare_next(ebb_heap *h) {
   w->remembers = copies || is_evacuating || h->is_held || w->always_polls;
   if (!w->remembers) h->survival = 1;
   pacer_set_nursery(&h->pacer, h->nursery_limit);
+  // Enough that neither the program nor the next copy waits for a page fault.
+  size_t copies_need = w->remembers ? (size_t)(h->survival * (double)h->nursery_limit) : 0;
+  size_t steady = size_min(size_max(heap_footprint(h) / 64, HUGE_PAGE), 3 * HUGE_PAGE);
+  h->space.warm_wanted =
+      (steady + size_min(size_less(copies_need, h->space.hole_bytes), 4 * HUGE_PAGE)) / PAGE_BYTES;
   for (thread *t = w->threads; t; t = t->next) barrier_configure(t);
 }

@@ -4,7 +4,7 @@
 #include "heap/space.h"
 
 #define BATCH_PAGES ((uint32_t)(HUGE_PAGE / PAGE_BYTES))
-#define WARM_PAGES_WANTED ((size_t)3 * BATCH_PAGES)
+
 enum { QUARANTINE_PAGES = 256 };
 
 void pages_set_state(space *s, uint32_t first, uint32_t count, uint8_t state) {
@@ -168,8 +168,7 @@ bool pages_release_some(space *s, size_t keep_bytes) {
 
 bool pages_are_running_cold(const space *s) {
   size_t resident = PEEK(s->resident_pages);
-  return PEEK(s->warm_pages) < size_min(WARM_PAGES_WANTED, PEEK(s->pages_in_use) / 2) &&
-         resident >= 2 * (size_t)BATCH_PAGES &&
+  return PEEK(s->warm_pages) < s->warm_wanted && resident >= 2 * (size_t)BATCH_PAGES &&
          (resident + BATCH_PAGES) * PAGE_BYTES <= space_limit(s);
 }
 

@@ -108,7 +108,8 @@ typedef struct space {
   // Changed in pauses.
   cycle_phase phase;
   uint32_t epoch;
-  bool has_kept;  // Some `kept` bit may be set.
+  size_t warm_wanted;  // Pages to have faulted in ahead of need.
+  bool has_kept;       // Some `kept` bit may be set.
   sparse_page *sparse;
   uint32_t sparse_count, sparse_max;
   uint32_t **ids;  // NULL until the first snapshot: see ids.c.

@@ -4,6 +4,8 @@
 // A cell's bit in `taken` says that it holds an object, and in `young` that the object is young.
 #include "heap/space.h"
 
+#define PREFAULT_MOST (256 * MIB)
+
 static size_t cell_bytes_for(size_t object_bytes) {
   size_t bytes = object_bytes + WORD_BYTES;
   return round_up(bytes,
@@ -124,8 +126,11 @@ uint32_t lone_span_take(space *s, size_t bytes) {
 void lone_span_zero(space *s, uint32_t span, size_t bytes) {
   uint32_t end = span + lone_span_pages(bytes);
   space_allow(s, page_start(s, span), page_start(s, end));
+  bool is_cold = !s->pages[end - 1].is_dirty;
   for (uint32_t p = span; p < end; p++)
     if (s->pages[p].is_dirty) memset((void *)page_start(s, p), 0, PAGE_BYTES);
+  // Or the program would stall at each first touch. Beyond this, it may well mean to touch little.
+  if (is_cold && bytes <= PREFAULT_MOST) os_prefault(page_start(s, span), bytes);
 }
 
 word lone_span_make_young(space *s, uint32_t span, size_t bytes) {

@@ -6,12 +6,13 @@
 #include "policy/policy.h"
 
 #define HEADROOM_LEAST (4 * MIB)
-#define HEADROOM_FOR_ANY_HEAP (42 * MIB)
+#define HEADROOM_FOR_ANY_HEAP (36 * MIB)
+enum { PERCENT_LEAST = 60, PERCENT_MOST = 96, PERCENT_STEP = 12 };
 
 static size_t headroom(const pacer *p) { return size_less(p->goal, p->live); }
 
 pacer pacer_new(size_t limit, unsigned markers) {
-  pacer p = {.limit = limit, .markers = markers};
+  pacer p = {.limit = limit, .markers = markers, .percent = PERCENT_LEAST};
   pacer_set_nursery(&p, 0);
   return p;
 }
@@ -20,10 +21,7 @@ pacer pacer_new(size_t limit, unsigned markers) {
 // about a seventh of the time.
 void pacer_set_nursery(pacer *p, size_t nursery) {
   size_t wanted = size_max(8 * p->lead, size_max(HEADROOM_LEAST, p->live / 5 * 2)) + nursery;
-  // The last of the memory is for a program that would otherwise have to mark for itself.
-  size_t most = size_min(size_max(p->live / 4 * 3, size_less(3 * p->lead, HEADROOM_FOR_ANY_HEAP)),
-                         p->live / 10 * 9) +
-                HEADROOM_FOR_ANY_HEAP;
+  size_t most = p->live / 100 * p->percent + HEADROOM_FOR_ANY_HEAP;
   size_t room = size_less(p->limit, p->live);
   p->goal = p->live + size_min(size_min(wanted, most), room - room / 8);
 }
@@ -62,6 +60,11 @@ void pacer_finish(pacer *p, cycle_report report, size_t nursery) {
   // Quick to rise and slow to fall: a late start costs more than an early one.
   p->lead = size_max(measured, (measured + p->lead) / 2);
   p->live = report.marked;
+  // The last of the memory is only for a program that has had to mark for itself.
+  if (report.pacing_ns * 20 > report.program_ns)
+    p->percent = size_min(p->percent + PERCENT_STEP, PERCENT_MOST);
+  else
+    p->percent = size_max(p->percent - PERCENT_STEP / 4, PERCENT_LEAST);
   pacer_set_nursery(p, nursery);
 }
 

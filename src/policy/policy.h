@@ -11,6 +11,7 @@ typedef struct {
   unsigned markers;  // Threads that mark without holding the program up.
   size_t live;       // As the last cycle found.
   size_t lead;       // What the program would promote during a marking that it did not help.
+  size_t percent;    // Of `live`, that the headroom may grow by.
   size_t goal;       // For old and young together.
   size_t occupied;   // When this marking began.
   size_t runway;     // What may be promoted while marking `live` bytes,
@@ -22,6 +23,7 @@ typedef struct {
   int64_t marking_ns;  // Summed over all threads.
   size_t promoted;     // Bytes, since the cycle before,
   int64_t program_ns;  // in this much time that the collector left to the program.
+  int64_t pacing_ns;   // Spent helping this marking.
 } cycle_report;
 
 INTERNAL pacer pacer_new(size_t limit, unsigned markers);
