@@ -22,7 +22,7 @@ enum {
   EBB_LENGTH_LARGE = 0x1fff,  // The length is in the word before the header.
   EBB_SMALL_MAX = 6144,       // Bytes, with the header.
   EBB_PAGE_SHIFT = 16,
-  EBB_PAGE_YOUNG = 1,
+  EBB_PAGE_YOUNG = 4,
 };
 
 struct ebb_thread {
@@ -30,11 +30,10 @@ struct ebb_thread {
   uintptr_t limit;   // Zero while the thread is asked to stop.
   void **roots;      // The newest root frame.
   uintptr_t base;
-  size_t page_count;
+  size_t page_mask;  // Any address has a state. One outside the heap may share some page's.
   const uint8_t *page_states;
-  uintptr_t address_mask;  // Removes a NaN box.
-  uint8_t watched;         // Page states that a store into an old object must report.
-  uint8_t reports_all;     // Every store into an old object must be reported.
+  size_t heap_bytes;
+  uint8_t watched;  // A store into an old object reports a value whose state is this or more.
 };
 
 // A root frame is the address of the one before it, then words whose low bits say what they are.
@@ -57,9 +56,11 @@ typedef uintptr_t __attribute__((may_alias)) ebb_word_;
 #define EBB_LIMIT_(t) __atomic_load_n(&(t)->limit, __ATOMIC_RELAXED)
 // relaxed: the type and length never change, and the slow paths read the flags again.
 #define EBB_HEADER_(object) __atomic_load_n((const ebb_word_ *)(object)-1, __ATOMIC_RELAXED)
-#define EBB_PAGE_(t, address) (((uintptr_t)(address) - (t)->base) >> EBB_PAGE_SHIFT)
 // relaxed: outside pauses only a page with no object of interest to this thread changes its age.
-#define EBB_STATE_(t, page) __atomic_load_n(&(t)->page_states[page], __ATOMIC_RELAXED)
+#define EBB_STATE_(t, address)                                                                  \
+  __atomic_load_n(                                                                              \
+      &(t)->page_states[((uintptr_t)(address) - (t)->base) >> EBB_PAGE_SHIFT & (t)->page_mask], \
+      __ATOMIC_RELAXED)
 #define EBB_IS_SPECIAL_(type) \
   ((type)->trace || (type)->owner || (((type)->slot_mask | (type)->element_mask) & EBB_MASK_FAR_))
 #define EBB_IS_INLINE_(type)                                                                \
@@ -108,13 +109,10 @@ EBB_INLINE const ebb_type *ebb_type_of(const void *object) {
 }
 
 EBB_INLINE void ebb_store(ebb_thread *t, void *slot, void *value) {
-  size_t page = EBB_PAGE_(t, slot);
-  if (page < t->page_count && __builtin_expect(EBB_STATE_(t, page) != EBB_PAGE_YOUNG, 0)) {
-    page = EBB_PAGE_(t, (uintptr_t)value & t->address_mask);
-    if (t->reports_all || (page < t->page_count && (EBB_STATE_(t, page) & t->watched))) {
-      ebb_store_slow(t, slot, value);
-      return;
-    }
+  if (EBB_STATE_(t, slot) != EBB_PAGE_YOUNG &&
+      __builtin_expect(EBB_STATE_(t, value) >= t->watched, 0)) {
+    ebb_store_slow(t, slot, value);
+    return;
   }
   // release: pairs with ebb_load_acquire and the marker's loads, publishing the object's fields.
   __atomic_store_n((ebb_word_ *)slot, (uintptr_t)value, __ATOMIC_RELEASE);
@@ -125,8 +123,8 @@ EBB_INLINE void *ebb_load_acquire(const void *slot) {
 }
 
 EBB_INLINE void ebb_will_change(ebb_thread *t, void *object) {
-  size_t page = EBB_PAGE_(t, object);
-  if (page >= t->page_count || EBB_STATE_(t, page) == EBB_PAGE_YOUNG) return;
+  if (EBB_STATE_(t, object) == EBB_PAGE_YOUNG || (uintptr_t)object - t->base >= t->heap_bytes)
+    return;
   // acquire: pairs with the release that set the flag, after which nobody traces the object.
   if (!(__atomic_load_n((ebb_word_ *)object - 1, __ATOMIC_ACQUIRE) & EBB_HEADER_CHANGING))
     ebb_will_change_slow(t, object);

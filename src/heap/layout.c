@@ -19,7 +19,8 @@ static word lay_out_tables(space *s, word next, size_t *fixed_bytes) {
   size_t count = s->page_count, page_bits = round_up(count, 64) / 8;
   word start = next;
 #define TABLE(field, bytes) ((field) = (void *)next, next += round_up(bytes, 64))
-  TABLE(s->states, count);
+  s->state_count = (size_t)4 << highest_bit(count);
+  TABLE(s->states, s->state_count);
   TABLE(s->free, page_bits);
   TABLE(s->resident, page_bits);
   for (int i = 0; i < CHORE_COUNT; i++) TABLE(s->chores[i], page_bits);

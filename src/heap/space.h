@@ -29,14 +29,14 @@
 #define NO_PAGE UINT32_MAX
 #define POISON UINT64_C(0xdead0ebbdead0eb8)  // What `stress` leaves where an object was.
 
-// One bit each, so that a barrier tests for several at once.
+// One bit each, in the order in which the barrier comes to watch them.
 enum page_state {
   PAGE_FREE = 0,
+  PAGE_OLD = 1,
+  PAGE_VACATED = 2,  // Evacuated, and not yet to be reused.
   PAGE_YOUNG = EBB_PAGE_YOUNG,
-  PAGE_MIXED = 2,  // Old objects, with young ones in the holes.
-  PAGE_OLD = 4,
-  PAGE_SPARSE = 8,    // Old and chosen for evacuation, so slots that point here are recorded.
-  PAGE_VACATED = 16,  // Evacuated, and not yet to be reused.
+  PAGE_MIXED = 8,    // Old objects, with young ones in the holes.
+  PAGE_SPARSE = 16,  // Old and chosen for evacuation, so slots that point here are recorded.
   PAGE_HAS_YOUNG = PAGE_YOUNG | PAGE_MIXED,
   PAGE_HAS_OLD = PAGE_MIXED | PAGE_OLD | PAGE_SPARSE,
 };
@@ -93,6 +93,7 @@ typedef struct space {
   word base;
   size_t word_count;
   uint32_t page_count;
+  size_t state_count;  // A power of two, for the barrier's mask.
   uint8_t *states;
   page *pages;
   uint64_t *used, *mark, *kept;

@@ -14,8 +14,9 @@
 enum { REMEMBERED_SLOT_COST = 16, CHANGED_OBJECT_COST = 256 };
 
 void barrier_configure(thread *t) {
-  t->fast.watched = (uint8_t)(PAGE_SPARSE | (t->world->remembers ? PAGE_HAS_YOUNG : 0));
-  t->fast.reports_all = t->space->phase == PHASE_MARKING || t->world->checks_calls;
+  bool reports_all = t->space->phase == PHASE_MARKING || t->world->checks_calls;
+  t->least_recorded = t->world->remembers ? PAGE_YOUNG : PAGE_SPARSE;
+  t->fast.watched = reports_all ? PAGE_FREE : t->least_recorded;
 }
 
 void gray_overflow(thread *t, word item) {
@@ -69,7 +70,7 @@ ALWAYS_INLINE void report_store(thread *t, word *slot, word before, word value) 
     if (UNLIKELY(t->overwritten_count == OVERWRITTEN_MAX)) shade_overwritten(t);
   }
   word object = object_in(s, value);
-  if (!object || !(state_at(s, object) & t->fast.watched)) return;
+  if (!object || state_at(s, object) < t->least_recorded) return;
   if (!object_is_young(s, object)) {
     sparse_record_if_needed(s, object, (word)slot);
     return;
@@ -92,16 +93,22 @@ ALWAYS_INLINE bool store_needs_report(thread *t, word *slot, word value) {
   return slot_is_old(t->space, slot);
 }
 
-void barrier_update(thread *t, word *slot, word value) {
+ALWAYS_INLINE void store_and_report(thread *t, word *slot, word value, bool is_old) {
   // acquire: pairs with the store of a young object, and so shows the state of its page.
   word before = LOAD_ACQUIRE(*slot);
   STORE_RELEASE(*slot, value);  // As in ebb_store.
-  if (slot_is_old(t->space, slot)) report_store(t, slot, before, value);
+  if (is_old) report_store(t, slot, before, value);
+}
+
+void barrier_update(thread *t, word *slot, word value) {
+  store_and_report(t, slot, value, slot_is_old(t->space, slot));
 }
 
 void ebb_store_slow(ebb_thread *t, void *slot, void *value) {
-  if (UNLIKELY(thread_of(t)->world->checks_calls)) check_store(thread_of(t), slot, (word)value);
-  barrier_update(thread_of(t), slot, (word)value);
+  if (store_needs_report(thread_of(t), slot, (word)value))
+    store_and_report(thread_of(t), slot, (word)value, true);
+  else
+    STORE_RELEASE(*(word *)slot, (word)value);
 }
 
 int ebb_cas(ebb_thread *t, void *slot, void *expected, void *desired) {

@@ -50,9 +50,9 @@ bool world_join(thread *t) {
   t->space = s;
   t->fast = (ebb_thread){.cursor = 1,
                          .base = s->base,
-                         .page_count = s->page_count,
+                         .page_mask = s->state_count - 1,
                          .page_states = s->states,
-                         .address_mask = ~s->box_mask};
+                         .heap_bytes = s->word_count * WORD_BYTES};
   carrier *c = carrier_current();
   carrier_park(c);
   carrier_add(c, t);

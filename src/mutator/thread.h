@@ -58,17 +58,18 @@ typedef struct thread {
   struct lifetime *lifetime;
   ebb_heap *heap;
 
-  hole buffer;           // Its cursor is out of date: fast.cursor has it.
-  hole medium;           // For objects that do not fit the buffer's holes.
-  size_t allocated;      // Not yet added to the world's counts.
-  uint64_t reported;     // Added to them.
-  size_t sample_rate;    // The profiler's, as it last saw it.
-  uint64_t next_sample;  // In bytes that it has allocated,
-  word sample_limit;     // and as an address in the buffer. 0 for none.
-  stack remembered;      // Old slots that may hold young objects.
-  stack changed;         // Objects that are CHANGING.
-  stack gray;            // See GRAY_*.
-  word_list monitors;    // Pairs: an object that it has locked, and how many times.
+  hole buffer;             // Its cursor is out of date: fast.cursor has it.
+  hole medium;             // For objects that do not fit the buffer's holes.
+  size_t allocated;        // Not yet added to the world's counts.
+  uint64_t reported;       // Added to them.
+  size_t sample_rate;      // The profiler's, as it last saw it.
+  uint64_t next_sample;    // In bytes that it has allocated,
+  word sample_limit;       // and as an address in the buffer. 0 for none.
+  stack remembered;        // Old slots that may hold young objects.
+  stack changed;           // Objects that are CHANGING.
+  stack gray;              // See GRAY_*.
+  word_list monitors;      // Pairs: an object that it has locked, and how many times.
+  uint8_t least_recorded;  // The least page state of a value whose slot the barrier records.
   size_t overwritten_count;
   word overwritten[OVERWRITTEN_MAX];  // Values that are yet to be shaded.
 

@@ -119,13 +119,13 @@ TEST_WITH("pause=1ms", a_page_with_too_many_incoming_slots_is_passed_over) {
   for (size_t i = 0; i < count; i++) require(slots[i] == popular);
 }
 
-// Each size leaves a few survivors on every page, in holes too small for the next size.
+// Each size leaves survivors on every page, between holes too small for the next size.
 TEST_WITH("heap_max=48M", a_program_whose_sizes_drift_never_needs_a_compaction) {
-  enum { ROUNDS = 16, KEEP = 20 };
+  enum { ROUNDS = 5, KEEP = 3 };
   void ***rounds = new_refs(t, ROUNDS);
   EBB_ROOTS(t, rounds);
-  for (size_t round = 0; round < (is_sanitized() ? 6 : ROUNDS); round++) {
-    size_t size = 100 + round * round * 20, count = 10 * MIB / size;
+  for (size_t round = 0, size = 64; round < ROUNDS; round++, size *= 3) {
+    size_t count = 10 * MIB / size;
     ebb_store(t, &rounds[round], new_refs(t, count));
     for (size_t i = 0; i < count; i++) ebb_store(t, &rounds[round][i], new_bytes(t, size));
     keep_every(t, rounds[round], KEEP);
