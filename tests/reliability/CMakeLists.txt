@@ -1,0 +1,21 @@
+# Sends every call to these functions, from another file, to the target's wrappers: see wrap.h.
+function(ebb_wrap target)
+  list(TRANSFORM ARGN PREPEND "LINKER:--wrap=")
+  target_link_options(${target} PUBLIC ${ARGN})
+endfunction()
+
+file(GLOB tests CONFIGURE_DEPENDS *_test.c)
+ebb_add_cmocka_tests(${tests})
+
+file(GLOB model CONFIGURE_DEPENDS model/*.c)
+add_library(ebb_model OBJECT ${model})
+target_link_libraries(ebb_model PUBLIC ebb_test_support)
+# qemu-user cannot start a thread in the child of a threaded program.
+target_compile_definitions(ebb_model PUBLIC
+  CAN_FORK_THREADS=$<NOT:$<BOOL:${CMAKE_CROSSCOMPILING_EMULATOR}>>)
+ebb_wrap(ebb_model carrier_park carrier_resume world_resume os_wake stack_publish discover
+  ephemeron_await scan_object_beside_program remember_change small_page_forbid_holes
+  stack_grow promote_slow entry_add)
+target_link_libraries(reliability_model_test PRIVATE ebb_model)
+add_executable(soak soak.c)
+target_link_libraries(soak PRIVATE ebb_model)

@@ -1,0 +1,68 @@
+// Makes rare interleavings and rare failures common. The linker sends calls between the library's
+// files through these wrappers, so the library itself has no hooks.
+#include <sched.h>
+
+#include "reliability/model/model.h"
+#include "reliability/wrap.h"
+
+static _Atomic uint64_t next_seed;
+static atomic_bool injects_failures;
+static atomic_int failures_held;
+
+void disturb_begin(uint64_t seed, bool fails) {
+  next_seed = seed;
+  injects_failures = fails;
+}
+
+void disturb_hold_failures(int change) { failures_held += change; }
+
+// Relaxed throughout, or ThreadSanitizer would take these for orderings of the library's.
+static bool one_in(size_t bound) {
+  static _Thread_local uint64_t state;
+  if (!state) state = atomic_fetch_add_explicit(&next_seed, 0x9e3779b9, memory_order_relaxed) | 1;
+  return random_below(&state, bound) == 0;
+}
+
+static void linger(void) {
+  if (!one_in(32)) return;
+  if (one_in(64)) sched_yield();
+  while (!one_in(1000)) {
+  }
+}
+
+static bool fails_one_in(size_t bound) {
+  return atomic_load_explicit(&injects_failures, memory_order_relaxed) &&
+         !atomic_load_explicit(&failures_held, memory_order_relaxed) && one_in(bound);
+}
+
+// The library's own names may not meet the tests', so its types are opaque here.
+#define DELAY(name, parameters, arguments) \
+  WRAP(void, name, parameters) {           \
+    linger();                              \
+    REAL(name) arguments;                  \
+    linger();                              \
+  }
+
+DELAY(carrier_park, (void *carrier), (carrier))
+DELAY(carrier_resume, (void *carrier), (carrier))
+DELAY(world_resume, (void *world), (world))
+DELAY(os_wake, (void *address), (address))
+DELAY(stack_publish, (void *pool, void *stack, void *list), (pool, stack, list))
+DELAY(discover, (void *lifetime, uintptr_t object, void *link), (lifetime, object, link))
+DELAY(ephemeron_await, (void *t, uintptr_t key, uintptr_t value, uintptr_t tag),
+      (t, key, value, tag))
+DELAY(scan_object_beside_program, (void *visitor, uintptr_t object), (visitor, object))
+DELAY(remember_change, (void *t, uintptr_t object), (t, object))
+DELAY(small_page_forbid_holes, (void *space, uint32_t page), (space, page))
+
+WRAP(bool, stack_grow, (void *pool, void *stack)) {
+  return !fails_one_in(24) && REAL(stack_grow)(pool, stack);
+}
+
+WRAP(uintptr_t, promote_slow, (void *space, void *promoter, size_t bytes, bool is_aligned)) {
+  return fails_one_in(256) ? 0 : REAL(promote_slow)(space, promoter, bytes, is_aligned);
+}
+
+WRAP(void *, entry_add, (void *t, int kind, uintptr_t object, uintptr_t owner, uintptr_t data)) {
+  return fails_one_in(32) ? NULL : REAL(entry_add)(t, kind, object, owner, data);
+}
