@@ -17,4 +17,10 @@ bool cells_trace_some(struct thread *t);          // False once its gray stack i
 void cells_rescan(struct thread *t, uint32_t p);  // After an overflow.
 void cells_swept(uint32_t p, size_t marks);       // How many cells that begin on `p` are live.
 
+// For snapshots, in which a cell's first word passes for its header.
+void cells_record_edges(void);
+word cells_header(word object);
+// `source` is an object or a root_kind. Returns the target at *cursor, which starts at 0, or 0.
+word cells_next_target(word source, size_t *cursor);
+
 #endif

@@ -49,7 +49,7 @@ void ids_follow_page(space *s, uint32_t p) {
 void ids_sweep_page(space *s, uint32_t p) {
   uint32_t *ids = s->ids[p], any = 0;
   for (size_t i = 0; ids && i < PAGE_IDS; i++) {
-    if (!bit_test(s->used, p * PAGE_WORDS + 2 * i + 1)) ids[i] = 0;
+    if (!bit_test(s->used, p * PAGE_WORDS + 2 * i + !CELL_HEAP)) ids[i] = 0;
     any |= ids[i];
   }
   if (ids && !any) ids_free_page(s, p);

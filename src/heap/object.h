@@ -8,7 +8,7 @@
 #ifndef EBB_HEAP_OBJECT_H
 #define EBB_HEAP_OBJECT_H
 
-#include "os/base.h"
+#include "heap/cell_heap.h"
 
 #define HEADER_BUSY UINT64_C(1)  // Some thread is running the trace function.
 #define HEADER_CHANGING EBB_HEADER_CHANGING
@@ -35,7 +35,9 @@ struct ebb_ephemeron {
 };
 
 static inline word *header_of(word object) { return (word *)object - 1; }
-static inline word header_load(word object) { return PEEK(*header_of(object)); }
+static inline word header_load(word object) {
+  return CELL_HEAP ? cells_header(object) : PEEK(*header_of(object));
+}
 static inline const ebb_type *header_type(word h) {
   return (const ebb_type *)(h & EBB_HEADER_TYPE);
 }

@@ -17,7 +17,6 @@
 #define EBB_HEAP_SPACE_H
 
 #include "heap/bits.h"
-#include "heap/cell_heap.h"
 #include "heap/object.h"
 #include "heap/stack.h"
 

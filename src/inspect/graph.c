@@ -108,6 +108,12 @@ static edge_visitor edge_visitor_new(graph *g, word object, edge_fn each, void *
 }
 
 static void visit_edges(edge_visitor *e) {
+  if (CELL_HEAP) {
+    for (size_t i = 0;
+         report_edge(&e->visitor, (graph_edge){.target = cells_next_target(e->object, &i)});) {
+    }
+    return;
+  }
   const graph *g = e->graph;
   const interned *key = intern_find(&g->keys, &e->object, sizeof e->object);
   for (size_t end = key ? key->values[0] : 0; end; end = g->values.items[end - 1])
@@ -197,6 +203,12 @@ static void add_if_unreached(void *context, entry *e) {
 static void search_from_roots(graph *g) {
   world *w = &g->heap->world;
   graph_search s = {.edges = edge_visitor_new(g, 0, add_root, &s)};
+  for (; CELL_HEAP && s.root.kind < ROOT_KINDS; s.root.kind++) {
+    s.edges.object = s.root.kind;
+    visit_edges(&s.edges);
+    follow_edges(g, &s.next);
+  }
+  if (CELL_HEAP) return;
   ebb_visitor *v = &s.edges.visitor;
   v->weak = NULL;
   v->pair = NULL;

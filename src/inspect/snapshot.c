@@ -234,7 +234,10 @@ ebb_status ebb_snapshot_write(ebb_thread *self, const char *path) {
   if (status == EBB_OK) {
     pause_record p;
     pause_begin(&p, t, CAUSE_INSPECTION);
-    young_collect(&p);  // Only old objects keep ids.
+    if (CELL_HEAP)
+      cells_record_edges();
+    else
+      young_collect(&p);  // Only old objects keep ids.
     status = put_snapshot(s, t->heap);
     pause_end(&p);
   }

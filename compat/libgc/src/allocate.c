@@ -9,7 +9,7 @@
 // Used under the lock. They serve the uncollectable kinds, one cell at a time so that `used` says
 // which are roots, and hold the freed cells that no thread wanted.
 static buffer shared[KINDS_MOST][SIZE_CLASSES];
-static size_t allocated_by_leavers;
+static size_t allocated_by_leavers, freed_by_others;
 
 static buffer *buffer_of(mutator *m, unsigned kind, unsigned size_class) {
   if (UNLIKELY(!m->buffers[kind]))
@@ -62,10 +62,7 @@ ALWAYS_INLINE word buffer_pop(mutator *m, buffer *b, unsigned kind, size_t bytes
 
 // ---- More room
 
-static bool may_grow(size_t bytes) {
-  size_t after = heap_footprint(heap) + bytes;
-  return after <= settings.heap_most && (!GC_dont_expand || after <= heap_bytes());
-}
+static bool may_grow(size_t bytes) { return heap_footprint(heap) + bytes <= settings.heap_most; }
 
 // With the lock.
 static bool buffer_restock(buffer *b, unsigned kind, size_t bytes, bool may_collect) {
@@ -136,6 +133,7 @@ static size_t cell_bytes_for(size_t bytes) {
 
 static void *out_of_memory(size_t bytes) {
   warn("ebb: out of memory for an object of %lu bytes\n", bytes);
+  snapshot_for_full_heap();
   return GC_oom_fn(bytes);
 }
 
@@ -269,13 +267,17 @@ EXPORT void GC_free(void *object) {
   cell_span *span = span_at(cell);
   size_t bytes = span->cell_bytes;
   unsigned kind = span->kind;
+  mutator *m = self;
   cell_forget_entries(cell, bytes);
+  if (m == &nobody)
+    COUNT(freed_by_others, bytes);
+  else
+    POKE(m->freed, m->freed + bytes);
   if (bytes > CLASS_BYTES) {
     free_lone_cell(cell, span);
     return;
   }
   if (kinds[kind].is_zeroed) zero(cell, cell + bytes);
-  mutator *m = self;
   buffer *pool = &shared[kind][class_of(bytes)];
   if (m == &nobody || kind_is_uncollectable(kind)) {
     lock();
@@ -327,6 +329,13 @@ void buffers_give_up(mutator *m) {
     buffer_empty(m, &m->buffers[kind][size_class]);
   }
   allocated_by_leavers += m->allocated;
+  COUNT(freed_by_others, m->freed);
+}
+
+size_t bytes_freed(void) {
+  size_t bytes = PEEK(freed_by_others);
+  for (const mutator *m = mutators; m; m = m->next) bytes += PEEK(m->freed);
+  return bytes;
 }
 
 // Only the caller's own buffers are sure to hold still.

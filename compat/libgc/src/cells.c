@@ -24,6 +24,11 @@ word cell_at(word address) {
   return index < span->cell_count ? start + index * span->cell_bytes : 0;
 }
 
+const cell_span *span_from(uint32_t p) {
+  while (p < PEEK(cells.space->top) && page_state(cells.space, p) == PAGE_FREE) p++;
+  return p < PEEK(cells.space->top) ? &cells.spans[p] : NULL;
+}
+
 bool address_is_dead(word address) {
   if (!space_contains(cells.space, address)) return false;
   word cell = cell_at(address);

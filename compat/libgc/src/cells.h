@@ -66,6 +66,7 @@ typedef struct {
   size_t live_bytes, scanned_bytes;          // At the last sweep.
   size_t taken_bytes;                        // Since.
   size_t reclaimed_bytes, reclaimed_before;  // By the last sweep, and by the others.
+  size_t freed_before;                       // By GC_free, before the last collection.
   size_t uncollectable_spans;
   uint32_t with_room[KINDS_MOST][SIZE_CLASSES];  // Page 0 is never used, and ends these lists.
 } cell_heap;
@@ -108,6 +109,10 @@ static inline void cell_mark(word cell) {
   for (word cell = page_start(cells.space, (span)->first),         \
             end_ = cell + (span)->cell_count * (span)->cell_bytes; \
        cell < end_; cell += (span)->cell_bytes)
+
+INTERNAL const cell_span *span_from(uint32_t p);  // The first that begins there or later, or NULL.
+#define FOR_EACH_SPAN(span) \
+  for (const cell_span *span = span_from(0); span; span = span_from(span->first + span->page_count))
 
 INTERNAL word cell_at(word address);  // The cell around it, used or not, or 0. Needs no lock.
 // For an address in the heap, once marking has ended. Nothing outside the heap dies.

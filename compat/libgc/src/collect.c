@@ -64,6 +64,10 @@ static void resize(const pause_record *p, int64_t program_ns) {
                0);
   h->pacer.goal = size_min(h->pacer.goal, cells.live_bytes + headroom_most());
   h->pacer.goal = heap_goal();
+  // The core keeps this much beyond the pages in use. It falls slowly, since the goal wavers.
+  static size_t recent_goal;
+  recent_goal = size_max(h->pacer.goal, recent_goal / 8 * 7);
+  h->nursery_limit = size_less(recent_goal, heap_footprint(h));
 }
 
 // ---- Marking
@@ -126,6 +130,7 @@ static void *collect_in_one_pause(void *cause) {
   h->cycles_started++;
   POKE(h->marking_ns, 0);
   POKE(h->world.allocated_bytes, bytes_allocated());
+  cells.freed_before = bytes_freed();
   with_libraries_held(stop_and_mark);
   POKE(h->stats.mark_ns, (uint64_t)(os_now() - p.start));
   sweep(p.cause);

@@ -11,6 +11,7 @@
 #define EBB_LIBGC_H
 
 #include "cells.h"
+#include "inspect/graph.h"
 
 #define EXPORT __attribute__((visibility("default")))
 #define ALIAS(name, target) EXPORT __typeof__(target) name __attribute__((alias(#target)))
@@ -35,7 +36,8 @@ typedef enum {
 typedef struct mutator {
   buffer common[2][SIZE_CLASSES];  // For KIND_ATOMIC and KIND_NORMAL.
   buffer *buffers[KINDS_MOST];     // The others are made on first use.
-  size_t allocated;                // With what is left in its buffers.
+  size_t freed;
+  size_t allocated;  // With what is left in its buffers.
   bool is_busy, owes_stop;
   bool is_blocking, is_main;
   uint32_t stops_seen;
@@ -62,8 +64,8 @@ typedef int (*static_roots_fn)(const char *library, void *start, size_t bytes);
 
 // ---- settings.c. Old clients store straight into the exported ones.
 
-extern EXPORT int GC_all_interior_pointers, GC_no_dls, GC_dont_gc, GC_dont_expand,
-    GC_finalize_on_demand, GC_parallel;
+extern EXPORT int GC_all_interior_pointers, GC_no_dls, GC_dont_gc, GC_finalize_on_demand,
+    GC_parallel;
 extern EXPORT word GC_gc_no, GC_non_gc_bytes, GC_least_plausible_heap_addr,
     GC_greatest_plausible_heap_addr, GC_stackbottom;
 extern EXPORT oom_fn GC_oom_fn;
@@ -127,7 +129,7 @@ INTERNAL void mutators_prepare(void);     // Registers the caller.
 INTERNAL mutator *mutator_current(void);  // Registers a stranger, with a warning.
 INTERNAL void thread_results_visit(void (*visit)(word from, word to));
 
-// ---- allocate.c. The last three need the lock.
+// ---- allocate.c. The last four need the lock.
 
 EXPORT void GC_free(void *object);
 EXPORT void *GC_malloc_kind(size_t bytes, unsigned kind);
@@ -135,6 +137,7 @@ INTERNAL void *allocate_kind(size_t bytes, unsigned kind);
 INTERNAL void buffers_settle(void);         // With the threads stopped, before marking.
 INTERNAL void buffers_give_up(mutator *m);  // It is leaving.
 INTERNAL size_t bytes_allocated(void);
+INTERNAL size_t bytes_freed(void);
 
 // ---- objects.c
 
@@ -187,6 +190,14 @@ INTERNAL void finalizer_remove(entry *e);
 INTERNAL void finalizers_shade_roots(void);
 INTERNAL void finalizers_find_due(void);  // Marks all that they will see.
 INTERNAL bool finalizers_attend(void);    // Without the lock. True if any ran.
+
+// ---- snapshot.c
+
+// While edges are recorded, shading a word notes it under `edge_source` and marks nothing.
+extern INTERNAL bool records_edges;
+extern INTERNAL word edge_source;  // A root_kind, or a cell's name in the core's graph.
+INTERNAL void edge_record(word address);
+INTERNAL void snapshot_for_full_heap(void);  // If the options ask for one.
 
 // ---- links.c
 

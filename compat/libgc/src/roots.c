@@ -112,29 +112,29 @@ void with_libraries_held(void (*run)(void)) { dl_iterate_phdr(run_once, (void *)
 
 static void shade_uncollectable(void) {
   size_t left = cells.uncollectable_spans;
-  for (uint32_t p = 0; left; p++) {
-    const cell_span *span = &cells.spans[p];
-    if (page_state(cells.space, p) == PAGE_FREE || span->first != p ||
-        !kind_is_uncollectable(span->kind))
-      continue;
+  FOR_EACH_SPAN(span) {
+    if (!left) return;
+    if (!kind_is_uncollectable(span->kind)) continue;
     left--;
-    FOR_EACH_CELL(cell, span) {
-      if (!cell_is_used(cell)) continue;
-      cell_mark(cell);
-      shade_range(collector, cell, cell + span_descriptor(span));
-    }
+    FOR_EACH_CELL(cell, span) shade_address(collector, cell);
   }
 }
 
 static void shade_now(word from, word to) { shade_range_now(collector, from, to); }
 
+// The callback comes first, since what it marks without scanning must not be found before.
 void roots_shade(void) {
+  edge_source = ROOT_CALLBACK;
   if (GC_push_other_roots) GC_push_other_roots();
+  edge_source = ROOT_REGISTERED;
   if (!GC_no_dls || !was_cleared) dl_iterate_phdr(shade_library, NULL);
   for (size_t i = 0; i < added.count; i++)
     shade_unless_excluded(added.items[i].from, added.items[i].to);
+  edge_source = ROOT_PIN;
   shade_uncollectable();
+  edge_source = ROOT_FINALIZATION;
+  finalizers_shade_roots();
+  edge_source = ROOT_STACK;
   for (const mutator *m = mutators; m; m = m->next) mutator_visit_stack(m, shade_now);
   thread_results_visit(shade_now);
-  finalizers_shade_roots();
 }

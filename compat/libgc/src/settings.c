@@ -24,15 +24,13 @@ client_settings settings = {.heap_most = SIZE_MAX,
                             .restart_signal = SIGXCPU,
                             .warn = warn_on_stderr};
 
-int GC_all_interior_pointers = 1, GC_no_dls, GC_dont_gc, GC_dont_expand, GC_finalize_on_demand,
-    GC_parallel;
+int GC_all_interior_pointers = 1, GC_no_dls, GC_dont_gc, GC_finalize_on_demand, GC_parallel;
 word GC_gc_no, GC_least_plausible_heap_addr, GC_greatest_plausible_heap_addr, GC_stackbottom;
 oom_fn GC_oom_fn = return_null;
 callback GC_finalizer_notifier, GC_push_other_roots = push_nothing;
 resize_fn GC_on_heap_resize;
 
 ACCESSORS(no_dls, GC_no_dls)
-ACCESSORS(dont_expand, GC_dont_expand)
 ACCESSORS(finalize_on_demand, GC_finalize_on_demand)
 ACCESSORS(finalizer_notifier, GC_finalizer_notifier)
 ACCESSORS(oom_fn, GC_oom_fn)
@@ -82,16 +80,23 @@ EXPORT void GC_abort_on_oom(void) {
   EXPORT type GC_##name = initial; \
   ACCESSORS(name, GC_##name)
 HINT(int, java_finalization, 1)  // What a finalizer can reach is always kept.
+HINT(int, dont_expand, 0)
 HINT(int, dont_precollect, 0)
 HINT(int, full_freq, 19)
 HINT(word, free_space_divisor, 3)
 HINT(word, max_retries, 0)
 HINT(word, non_gc_bytes, 0)
 HINT(unsigned long, time_limit, 999999)
+static size_t least_allocated = 1;
+static int rate = 10, prior_attempts = 1;
+ACCESSORS(min_bytes_allocd, least_allocated)
+ACCESSORS(rate, rate)
+ACCESSORS(max_prior_attempts, prior_attempts)
 ACCESSORS(thr_restart_signal, settings.restart_signal)  // Threads are restarted without one.
 
 EXPORT void GC_enable_incremental(void) { GC_init(); }
 EXPORT int GC_is_incremental_mode(void) { return 0; }
+EXPORT int GC_get_find_leak(void) { return 0; }
 EXPORT int GC_incremental_protection_needs(void) { return 0; }
 
 // Every displacement is valid, no store needs recording, and fork is always handled.
@@ -100,7 +105,6 @@ ALIAS(GC_register_displacement, GC_noop1);
 ALIAS(GC_change_stubborn, GC_noop1);
 ALIAS(GC_end_stubborn_change, GC_noop1);
 ALIAS(GC_set_handle_fork, GC_noop1);
-ALIAS(GC_set_min_bytes_allocd, GC_noop1);
 EXPORT void GC_atfork_prepare(void) {}
 ALIAS(GC_atfork_parent, GC_atfork_prepare);
 ALIAS(GC_atfork_child, GC_atfork_prepare);

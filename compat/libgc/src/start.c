@@ -66,7 +66,7 @@ static void start(void) {
   if (!h) die("%s", ebb_error_message());
   space *s = &h->space;
   // The core's checks and poison assume headers.
-  s->is_checked = s->poisons = false;
+  s->is_checked = s->poisons = h->world.checks_calls = false;
   h->check = NULL;
   h->nursery_limit = 0;
   collector = must_have(thread_new(h));

@@ -127,20 +127,21 @@ typedef struct {
   void *data;
 } client_call;
 
-static void set_blocking(bool is_blocking, word top) {
+// A stop may come before the lock is had, and moves both bounds.
+static void set_blocking(bool is_blocking, word top, word context_end) {
   lock();
   self->is_blocking = is_blocking;
   self->top = top;
+  self->context_end = context_end;
   unlock();
 }
 
-// A stop may come before the lock is had, and moves self->top.
 static NOINLINE void *run_blocking(void *argument) {
   const client_call *call = argument;
-  set_blocking(true, (word)__builtin_frame_address(0));
+  set_blocking(true, (word)__builtin_frame_address(0), (word)call);
   void *result = call->run(call->data);
   int saved = errno;
-  set_blocking(false, 0);
+  set_blocking(false, 0, 0);
   errno = saved;
   return result;
 }
@@ -160,12 +161,9 @@ EXPORT void *GC_call_with_gc_active(void *(*run)(void *), void *data) {
     __asm__ __volatile__("" : : : "memory");  // No tail call: the frame may be the stack's base.
     return result;
   }
-  set_blocking(false, 0);
+  set_blocking(false, 0, 0);
   void *result = run(data);
-  lock();
-  m->context_end = context_end;
-  set_blocking(true, top);
-  unlock();
+  set_blocking(true, top, context_end);
   return result;
 }
 

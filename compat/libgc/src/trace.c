@@ -66,18 +66,25 @@ ALWAYS_INLINE void shade_word(tracer tr, word address, bool is_root) {
     push_cell(tr.thread, item);
 }
 
-void shade_address(thread *t, word address) { shade_word(tracer_of(t), address, true); }
+void shade_address(thread *t, word address) {
+  if (UNLIKELY(records_edges))
+    edge_record(address);
+  else
+    shade_word(tracer_of(t), address, true);
+}
 
 void shade_range_now(thread *t, word from, word to) {
   tracer tr = tracer_of(t);
-  for (from = round_up(from, WORD_BYTES); from + WORD_BYTES <= to; from += WORD_BYTES)
-    shade_word(tr, *(const word *)from, true);
+  from = round_up(from, WORD_BYTES);
+  for (; records_edges && from + WORD_BYTES <= to; from += WORD_BYTES)
+    edge_record(*(const word *)from);
+  for (; from + WORD_BYTES <= to; from += WORD_BYTES) shade_word(tr, *(const word *)from, true);
 }
 
 static void push_range(thread *t, word from, word to, word tag) {
   for (from = round_up(from, WORD_BYTES); from + WORD_BYTES <= to;) {
     size_t words = size_min((to - from) / WORD_BYTES, RANGE_WORDS_MOST);
-    if (!stack_push(&t->space->pool, &t->gray, gray_range(from, words) | tag))
+    if (records_edges || !stack_push(&t->space->pool, &t->gray, gray_range(from, words) | tag))
       shade_range_now(t, from, from + words * WORD_BYTES);
     from += words * WORD_BYTES;
   }
@@ -177,7 +184,7 @@ EXPORT word GC_mark_and_push(word address, word marker, word unused, void **sour
 }
 
 static thread *collector_if_marking(const char *call) {
-  if (!is_marking()) die("%s was called outside a collection's marking", call);
+  if (!is_marking() && !records_edges) die("%s was called outside a collection's marking", call);
   return collector;
 }
 
@@ -198,7 +205,8 @@ EXPORT void GC_push_conditional(word from, word to, int all) {
 // Between collections the last one's marks are the `used` bits, and the next starts afresh.
 EXPORT void GC_set_mark_bit(word address) {
   word cell = cell_at(address);
-  if (cell && is_marking() && cell_is_used(cell)) cell_mark(cell);
+  if (!cell || !is_marking() || !cell_is_used(cell)) return;
+  if (!kind_is_uncollectable(span_at(cell)->kind)) cell_mark(cell);  // Those are always scanned.
 }
 
 EXPORT int GC_is_marked(word address) {

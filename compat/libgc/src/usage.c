@@ -22,7 +22,7 @@ static usage usage_now(void) {
                .other_markers = (word)GC_parallel,
                .reclaimed = cells.reclaimed_bytes,
                .reclaimed_before = cells.reclaimed_before,
-               .freed = UINTPTR_MAX,  // Not counted.
+               .freed = bytes_freed() - cells.freed_before,
                .obtained = size_max(space_committed_bytes(&heap->space), heap_bytes())};
   unlock();
   return now;
@@ -36,6 +36,7 @@ EXPORT size_t GC_get_free_bytes(void) {
 EXPORT size_t GC_get_unmapped_bytes(void) { return 0; }
 EXPORT size_t GC_get_memory_use(void) { return heap ? heap_occupied(heap) : 0; }
 EXPORT size_t GC_get_bytes_since_gc(void) { return usage_now().since_collection; }
+EXPORT size_t GC_get_expl_freed_bytes_since_gc(void) { return usage_now().freed; }
 EXPORT size_t GC_get_obtained_from_os_bytes(void) { return usage_now().obtained; }
 
 EXPORT size_t GC_get_total_bytes(void) {
@@ -69,12 +70,10 @@ EXPORT void GC_dump(void) {
   lock();
   (void)printf("ebb: %zu collections, %zu bytes of heap, %zu live at the last\n", (size_t)GC_gc_no,
                heap_bytes(), cells.live_bytes);
-  for (uint32_t p = 0; p < PEEK(cells.space->top); p++) {
-    const cell_span *span = &cells.spans[p];
-    if (page_state(cells.space, p) == PAGE_FREE || span->first != p) continue;
+  FOR_EACH_SPAN(span) {
     (void)printf("%p: kind %d, %u cells of %zu bytes, %u live\n",
-                 (void *)page_start(cells.space, p), span->kind, span->cell_count, span->cell_bytes,
-                 span->live_count);
+                 (void *)page_start(cells.space, span->first), span->kind, span->cell_count,
+                 span->cell_bytes, span->live_count);
   }
   unlock();
 }

@@ -1,0 +1,118 @@
+// Presents the cells to the core's snapshot writer. That uses malloc, whose lock a stopped thread
+// may hold, so the edges are recorded during a stop and written after it.
+#include "libgc.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "inspect/recorder.h"
+
+typedef struct {
+  word source, target;
+} edge;
+
+bool records_edges;
+word edge_source;
+
+// Those of the roots come first, and the rest are sorted by source.
+static edge *edges;
+static size_t edge_count, root_count, mapped_bytes;
+
+void edge_record(word address) {
+  word cell = cell_at(address);
+  if (!cell || !cell_is_used(cell)) return;
+  if (edge_count * sizeof(edge) == mapped_bytes) {
+    size_t bytes = 2 * mapped_bytes + MIB;
+    edges = edges ? mremap(edges, mapped_bytes, bytes, MREMAP_MAYMOVE)
+                  : mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (edges == MAP_FAILED) die("no memory for the edges of a snapshot");
+    mapped_bytes = bytes;
+  }
+  edges[edge_count++] = (edge){edge_source, cell + WORD_BYTES};
+}
+
+static void stop_and_record(void) {
+  mutators_stop();
+  records_edges = true;
+  roots_shade();
+  root_count = edge_count;
+  FOR_EACH_SPAN(span) {
+    FOR_EACH_CELL(cell, span) {
+      edge_source = cell + WORD_BYTES;
+      if (cell_is_used(cell)) shade_children(collector, cell);
+    }
+  }
+  records_edges = false;
+  mutators_resume();
+}
+
+static void *record_from_here(void *unused) {
+  with_libraries_held(stop_and_record);
+  return unused;
+}
+
+void cells_record_edges(void) { with_stack_top(record_from_here, NULL); }
+
+word cells_next_target(word source, size_t *cursor) {
+  if (source < ROOT_KINDS) {
+    while (*cursor < root_count && edges[*cursor].source != source) ++*cursor;
+  } else if (!*cursor) {
+    *cursor = root_count;
+    for (size_t end = edge_count; *cursor < end;) {
+      size_t middle = (*cursor + end) / 2;
+      if (edges[middle].source < source)
+        *cursor = middle + 1;
+      else
+        end = middle;
+    }
+  }
+  return *cursor < edge_count && edges[*cursor].source == source ? edges[(*cursor)++].target : 0;
+}
+
+// A type for each kind and size class, and one for all of a kind's larger cells.
+word cells_header(word object) {
+  static const char *const kind_names[] = {
+      "atomic", "normal", "uncollectable", "atomic uncollectable", "typed", "typed array"};
+  static struct {
+    _Alignas(16) ebb_type type;
+    char name[48];
+  } types[KINDS_MOST][SIZE_CLASSES];
+  const cell_span *span = span_at(object);
+  unsigned size_class = span->cell_bytes > CLASS_BYTES ? 0 : class_of(span->cell_bytes);
+  ebb_type *type = &types[span->kind][size_class].type;
+  char *name = types[span->kind][size_class].name;
+  if (!*name) {
+    int length = span->kind <= KIND_TYPED_ARRAY ? sprintf(name, "%s", kind_names[span->kind])
+                                                : sprintf(name, "kind %d", span->kind);
+    (void)sprintf(name + length, size_class ? ", %zu bytes" : ", large", span->cell_bytes);
+  }
+  type->name = name;
+  type->size = span->cell_bytes - WORD_BYTES;
+  return (word)type;
+}
+
+static void end_snapshot(void) {
+  if (edges) munmap(edges, mapped_bytes);
+  edges = NULL;
+  edge_count = mapped_bytes = 0;
+  unlock();
+}
+
+// Not Boehm's: for a debugger, or a program that looks it up. 0 on success.
+EXPORT int GC_ebb_snapshot(const char *path) {
+  mutator_current();
+  lock();
+  ebb_status status = ebb_snapshot_write(&collector->fast, path);
+  end_snapshot();
+  if (status != EBB_OK) warn("ebb: no snapshot: %s\n", (word)ebb_error_message());
+  return status != EBB_OK;
+}
+
+void snapshot_for_full_heap(void) {
+  lock();
+  bool is_wanted = *heap->recorder->oom_snapshot;
+  fail(EBB_ENOMEM, "the heap is full");
+  recorder_ran_out(collector);
+  end_snapshot();
+  if (is_wanted) warn("ebb: %s\n", (word)ebb_error_message());
+}
