@@ -16,7 +16,7 @@ export CMAKE_GENERATOR ?= Ninja
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build systemtap-sdt-dev
-TEST_PACKAGES := $(BUILD_PACKAGES) g++ clang git libcmocka-dev pkg-config python3
+TEST_PACKAGES := $(BUILD_PACKAGES) g++ clang git libcmocka-dev pkg-config python3 guile-3.0
 READER_PACKAGES := binutils gdb valgrind npm
 LINT_PACKAGES := $(TEST_PACKAGES) clang-format clang-tidy shellcheck mypy flake8 libgc-dev
 musl_PACKAGES := musl-tools

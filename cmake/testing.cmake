@@ -42,6 +42,10 @@ target_compile_definitions(ebb_test_support PUBLIC
 function(ebb_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${EBB_TEST_TIMEOUT})
+  if(CMAKE_CROSSCOMPILING_EMULATOR)
+    # qemu keeps a record for each reserved page: half a second for a heap of default size.
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT EBB_OPTIONS=heap_max=256M)
+  endif()
 endfunction()
 
 # Makes tests/FOLDER/NAME_test.c into the target FOLDER_NAME_test and the test FOLDER/NAME.

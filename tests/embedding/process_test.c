@@ -121,4 +121,26 @@ TEST_WITHOUT_HEAP(no_handler_is_installed_and_no_collector_thread_takes_a_signal
   close_heap(t);
 }
 
+static void ignore_a_stop_for_a_while(ebb_thread *t, void *running) {
+  require(pthread_setname_np(pthread_self(), "dawdler") == 0);
+  new_node(t, 0);
+  require(sem_post(running) == 0);
+  while (__atomic_load_n(&t->limit, __ATOMIC_RELAXED)) sched_yield();
+  nanosleep(&(struct timespec){.tv_nsec = 150000000}, NULL);  // The lateness itself.
+}
+
+static void collect_with_a_late_thread(ebb_thread *t) {
+  sem_t running;
+  require(sem_init(&running, 0, 0) == 0);
+  worker *late = start_worker(t, ignore_a_stop_for_a_while, &running);
+  await(t, &running);
+  ebb_collect(t, EBB_YOUNG);
+  join_worker(t, late);
+}
+
+TEST_WITHOUT_HEAP(the_log_names_a_thread_that_is_late_to_a_safepoint) {
+  const char *log = output_of_succeeding("log=stderr", collect_with_a_late_thread);
+  assert_contains(log, "dawdler");
+}
+
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -15,7 +15,7 @@ function(scheme_program file stress)
   scheme_test(${name}_prints_its_output output ${file} "")
   scheme_test(${name}_prints_the_same_under_verify output ${file} verify=on)
   scheme_test(${name}_prints_the_same_under_stress moving ${file} stress=${stress},verify=on)
-  if(NOT ARGN STREQUAL NOT_IN_GUILE)
+  if(EBB_HOST_TESTS AND NOT ARGN STREQUAL NOT_IN_GUILE)
     set(test scheme/${name}_prints_the_same_in_guile)
     ebb_add_test(${test} ${check} output ${file}
       env LC_ALL=C.UTF-8 ${EBB_GUILE} --no-auto-compile --r7rs)
