@@ -112,10 +112,10 @@ TEST_WITHOUT_HEAP(a_collection_inside_a_coroutine_keeps_it_and_the_threads_own_s
     t = begin(both_kinds[kind]);
     {
       task *k = new_task(collect_inside);
-      node *unrooted = new_node(t, 7), *rooted = roots_locals ? unrooted : NULL;
+      node *unrooted = new_node(t, 7), *rooted = kind == 0 ? unrooted : NULL;
       EBB_ROOTS(t, rooted);
       assert_true(is_whole_list(trade(k, NULL), 1000));
-      assert_int_equal((roots_locals ? rooted : unrooted)->number, 7);
+      assert_int_equal((kind == 0 ? rooted : unrooted)->number, 7);
       assert_int_equal(__atomic_load_n(&released, __ATOMIC_RELAXED), 0);
     }
     close_heap(t);
