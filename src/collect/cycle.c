@@ -40,7 +40,7 @@ static void pause_start_marking(pause_record *p, pause_cause cause, bool may_eva
   POKE(h->marking_ns, 0);
   h->cycles_started++;
   h->pacer.markers = PEEK(h->worker_count);
-  pacer_start(&h->pacer, heap_occupied(h));
+  pacer_start(&h->pacer, pace_occupied(h));
   if (may_evacuate) evacuation_choose(h, cause == CAUSE_IDLE);
   enter_phase(h, PHASE_MARKING);
   mark_roots(p->owner);
@@ -69,7 +69,8 @@ static void pause_try_end_marking(pause_record *p, int64_t deadline) {
   h->pacer.limit = space_limit(&h->space);
   pacer_finish(&h->pacer,
                (cycle_report){h->world.marked_bytes, h->marking_ns, h->cycle.promoted_before,
-                              h->cycle.program_ns, h->cycle.pacing_ns},
+                              h->cycle.program_ns, h->cycle.pacing_ns,
+                              heap_footprint(h) > h->pacer.goal && h->space.sparse_count},
                h->nursery_limit);
   if (h->check) h->check(h, "at the end of marking");
 }
@@ -160,9 +161,11 @@ static void pause_advance(pause_record *p, int64_t deadline) {
     h->is_ripe = false;
     bool may_evacuate = p->young.outcome == YOUNG_COPIED && !s->chore_count[CHORE_UNSCANNED];
     h->cycle.failed_copies = p->young.outcome == YOUNG_COPIED ? 0 : h->cycle.failed_copies + 1;
-    // The next cycle is more urgent than the rest of this one's pages.
+    // The next cycle may be more urgent than the rest of this one's pages.
     if ((may_evacuate && evacuate_some(p)) || h->cycle.failed_copies == FAILED_COPIES_MOST ||
-        h->promoted - h->cycle.promoted_at_phase > h->pacer.runway / 2 + MIB)
+        (h->promoted - h->cycle.promoted_at_phase > MIB &&
+         heap_occupied(h) + (heap_footprint(h) > h->pacer.goal ? 0 : h->pacer.runway) >
+             h->pacer.goal))
       pause_finish(h);
   }
 }

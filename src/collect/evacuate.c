@@ -2,8 +2,7 @@
 // them. The pause's young collection has copied, so no slot is young and conservative roots have
 // had their pages passed over.
 //
-// An emptied page is not reused until the cycle ends, because records for other pages may still
-// name slots that were on it.
+
 #include "collect/heap.h"
 
 #define EVACUATION_SLICE_MOST MILLISECOND
@@ -21,14 +20,17 @@ void evacuation_choose(ebb_heap *h, bool is_eager) {
   }
   // Holes that this cycle will fill need no help, and nor does a heap that is under its goal.
   size_t footprint = heap_footprint(h),
-         in_demand = is_eager ? 0 : h->pacer.runway + h->nursery_limit;
+         in_demand = is_eager ? 0 : (size_t)((1 - h->hole_miss_share) * (double)h->pacer.runway);
   size_t spare = size_less(s->hole_bytes, in_demand);
   if (spare + s->waste_bytes < size_max(footprint / 16, MIB)) return;
   bool is_wasteful = spare + s->waste_bytes > size_max(footprint / 2, 4 * MIB);
-  if (!is_eager && !is_wasteful && footprint + h->nursery_limit < h->pacer.goal) return;
-  uint32_t most = (uint32_t)size_min(s->sparse_max, is_eager ? SIZE_MAX : s->pages_in_use / 8 + 1);
+  if (!is_eager && !is_wasteful &&
+      footprint + h->nursery_limit + (size_t)(h->hole_miss_share * (double)h->pacer.runway) <
+          h->pacer.goal)
+    return;
+  uint32_t most = (uint32_t)size_min(s->sparse_max, is_eager ? SIZE_MAX : s->pages_in_use / 4 + 1);
   space_choose_sparse(s, PAGE_BYTES / 4 * 3, most, in_demand);
-  space_choose_sparse(s, PAGE_BYTES / 5 * 2, most, in_demand);
+  space_choose_sparse(s, PAGE_BYTES / 3, most, in_demand);
 }
 
 // ---- Pages promoted in place hide their slots, so they are scanned beside the program first.
@@ -148,8 +150,6 @@ static void update_recorded(ebb_visitor *v, word record) {
   word address = record & ~(word)RECORD_KIND;
   if ((record & RECORD_KIND) == RECORD_ENTRY)
     entry_visit_roots((entry *)address, v);
-  else if (state_at(v->space, address) == PAGE_VACATED)
-    return;  // Its copy has a record of its own.
   else if ((record & RECORD_KIND) == RECORD_OBJECT && !header_is_filler(header_load(address)))
     scan_special(v, address, object_type(address));
   else if ((record & RECORD_KIND) == RECORD_SLOT)
@@ -175,13 +175,20 @@ static bool evacuate_page(evacuator *e, lifetime *l, sparse_page *sparse) {
   page_each_original(s, p, update_copy, e);
   e->records = false;
   FOR_EACH_ITEM(record, stack_chunks(&sparse->slots)) {
-    if (record + 8 < c_->items + c_->count) __builtin_prefetch((void *)record[8], 1);
-    update_recorded(&e->visitor, *record);
+    if (record + 8 < c_->items + c_->count) __builtin_prefetch((void *)(record[8] << 16 >> 16), 1);
+    word current = sparse_record_read(s, *record);
+    if (current) update_recorded(&e->visitor, current);
   }
   return true;
 }
 
 static void give_up_page(space *s, uint32_t p) { small_page_file(s, p, small_page_measure(s, p)); }
+
+static void free_vacated_page(space *s, uint32_t p) {
+  memset(s->used + p * PAGE_BITMAP_WORDS, 0, PAGE_WORDS / 8);
+  space_forbid(s, page_start(s, p), page_start(s, p + 1));
+  pages_free(s, p, 1);
+}
 
 bool evacuate_some(pause_record *p) {
   ebb_heap *h = p->owner->heap;
@@ -206,8 +213,8 @@ bool evacuate_some(pause_record *p) {
   promoter_finish(s, &e.to);
   if (p->evacuated_pages) world_visit_roots(&h->world, &e.visitor);
   for (uint32_t i = first; i < h->cycle.evacuated; i++)
-    if (s->sparse[i].page != NO_PAGE)
-      memset(s->used + s->sparse[i].page * PAGE_BITMAP_WORDS, 0, PAGE_WORDS / 8);
+    if (s->sparse[i].page != NO_PAGE) free_vacated_page(s, s->sparse[i].page);
+  s->evacuations++;
   COUNT(h->stats.evacuated_pages, p->evacuated_pages);
   COUNT(h->stats.moved_bytes, e.moved_bytes);
   return h->cycle.evacuated == s->sparse_count;
@@ -215,18 +222,12 @@ bool evacuate_some(pause_record *p) {
 
 void evacuation_finish(ebb_heap *h) {
   space *s = &h->space;
-  for (uint32_t i = 0; i < s->sparse_count; i++) {
-    uint32_t p = s->sparse[i].page;
+  for (uint32_t i = h->cycle.evacuated; i < s->sparse_count; i++) {
     stack_clear(&s->pool, &s->sparse[i].slots);
-    if (p == NO_PAGE) continue;
-    if (page_state(s, p) == PAGE_SPARSE) {
-      give_up_page(s, p);
-      continue;
-    }
-    space_forbid(s, page_start(s, p), page_start(s, p + 1));
-    pages_free(s, p, 1);
+    if (s->sparse[i].page != NO_PAGE) give_up_page(s, s->sparse[i].page);
   }
   s->sparse_count = 0;
+  s->evacuations_before_cycle = s->evacuations;
   while (chore_take(s, CHORE_UNSCANNED) != NO_PAGE) {
   }
 }

@@ -89,8 +89,9 @@ struct ebb_heap {
   bool is_held;     // Only the thread that drives the cycle may advance it.
   bool is_drained;  // And has driven it to EBB_MARK_DRAINED.
   size_t nursery_limit;
-  double survival;  // The share of this nursery that is expected to be promoted.
-  size_t promoted;  // Since the last cycle began.
+  double survival;         // The share of this nursery that is expected to be promoted.
+  double hole_miss_share;  // Of what is promoted, the share that fits no hole.
+  size_t promoted;         // Since the last cycle began.
   uint64_t allocated_at_young;
   int64_t last_young_end, held_up_at_start;
   int64_t external_trigger;
@@ -243,6 +244,7 @@ INTERNAL void release_free_memory(thread *t);
 
 // ---- pace.c
 
+INTERNAL size_t pace_occupied(const ebb_heap *h);
 INTERNAL bool pace_should_start_cycle(const ebb_heap *h, pause_cause *cause);
 // Safepoint. Collects or helps, as the allocation of `bytes` more calls for.
 INTERNAL void pace(thread *t, size_t bytes);

@@ -9,10 +9,13 @@ static size_t expected_survivors(const ebb_heap *h) {
   return (size_t)(h->survival * (double)PEEK(h->world.nursery_bytes));
 }
 
-// Holes count as free, unless the heap has grown past its goal with them unfilled.
+size_t pace_occupied(const ebb_heap *h) {
+  return pacer_occupied(&h->pacer, heap_footprint(h), PEEK(h->space.hole_bytes),
+                        h->hole_miss_share);
+}
+
 static size_t occupied_with_nursery(const ebb_heap *h) {
-  size_t bytes = heap_footprint(h) > h->pacer.goal ? heap_footprint(h) : heap_occupied(h);
-  return bytes +
+  return pace_occupied(h) +
          (h->world.remembers ? size_less(h->nursery_limit, PEEK(h->world.nursery_bytes)) : 0);
 }
 

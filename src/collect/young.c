@@ -5,7 +5,8 @@
 // few bit operations per page and reads no object.
 #include "collect/heap.h"
 
-#define NURSERY_WHILE_EVACUATING (256 * KIB)  // Evacuation needs a copy that surely succeeds.
+// Evacuation needs a copy that surely succeeds, and must free pages faster than they are filled.
+#define NURSERY_WHILE_EVACUATING (160 * KIB)
 
 typedef struct {
   lifetime *lifetime;
@@ -142,10 +143,18 @@ void young_prepare_next(ebb_heap *h) {
   world *w = &h->world;
   bool is_evacuating = h->space.phase == PHASE_EVACUATING,
        copies = nursery_policy_copies(&h->nursery);
-  h->nursery_limit =
-      is_evacuating && !copies ? NURSERY_WHILE_EVACUATING : nursery_policy_size(&h->nursery);
+  h->nursery_limit = nursery_policy_size(&h->nursery);
+  if (is_evacuating && !h->is_held)
+    h->nursery_limit = size_min(h->nursery_limit, NURSERY_WHILE_EVACUATING);
   w->remembers = copies || is_evacuating || h->is_held || w->always_polls;
   if (!w->remembers) h->survival = 1;
+  space *s = &h->space;
+  if (s->holes_given + s->holes_missed > MIB) {
+    double missed = (double)s->holes_missed / (double)(s->holes_given + s->holes_missed);
+    // Slow to fall: just after a sweep even a few large holes take everything.
+    h->hole_miss_share += (missed - h->hole_miss_share) / (missed > h->hole_miss_share ? 2 : 256);
+    s->holes_given = s->holes_missed = 0;
+  }
   pacer_set_nursery(&h->pacer, h->nursery_limit);
   // Enough that neither the program nor the next copy waits for a page fault.
   size_t copies_need = w->remembers ? (size_t)(h->survival * (double)h->nursery_limit) : 0;

@@ -84,7 +84,12 @@ bool small_page_has_hole(const space *s, size_t bytes) {
 uint32_t small_page_take(space *s, size_t bytes, bool holes_first) {
   if (s->poisons && s->hole_bytes < CHECKED_HOLES_KEPT) holes_first = false;
   uint32_t p = holes_first ? take_page_with_hole(s, bytes) : NO_PAGE;
-  if (p == NO_PAGE) p = pages_take(s, 1);
+  if (p != NO_PAGE) {
+    s->holes_given += s->pages[p].free_bytes;
+    return p;
+  }
+  if (holes_first && s->hole_bytes > MIB) s->holes_missed += PAGE_BYTES;
+  p = pages_take(s, 1);
   return p == NO_PAGE ? search_for_hole(s, bytes) : p;
 }
 

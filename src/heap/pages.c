@@ -103,7 +103,10 @@ bool pages_take_at(space *s, uint32_t first, uint32_t count) {
   free_set_remove(s, first, count);
   for (uint32_t p = first; p < first + count; p++) {
     make_resident(s, p);
-    s->pages[p] = (page){.epoch = s->epoch, .first = NO_PAGE, .is_dirty = s->pages[p].is_dirty};
+    s->pages[p] = (page){.epoch = s->epoch,
+                         .taken_at = s->evacuations,
+                         .first = NO_PAGE,
+                         .is_dirty = s->pages[p].is_dirty};
   }
   POKE(s->pages_in_use, s->pages_in_use + count);
   for (bool released = true;

@@ -32,7 +32,7 @@
 enum page_state {
   PAGE_FREE = 0,
   PAGE_OLD = 1,
-  PAGE_VACATED = 2,  // Evacuated, and not yet to be reused.
+  PAGE_VACATED = 2,  // Evacuated in this pause.
   PAGE_YOUNG = EBB_PAGE_YOUNG,
   PAGE_MIXED = 8,    // Old objects, with young ones in the holes.
   PAGE_SPARSE = 16,  // Old and chosen for evacuation, so slots that point here are recorded.
@@ -67,7 +67,8 @@ typedef struct {
   uint32_t page_count, cell_count;
   uint32_t taken, young, released;  // A bit per cell.
   size_t cell_bytes;
-  bool is_dirty;  // May not read as zero.
+  uint64_t taken_at;  // The space's `evacuations` then.
+  bool is_dirty;      // May not read as zero.
   bool has_keys;
   bool is_anchored;  // Holds something that this compaction cannot move.
 } page;
@@ -108,8 +109,9 @@ typedef struct space {
   // Changed in pauses.
   cycle_phase phase;
   uint32_t epoch;
-  size_t warm_wanted;  // Pages to have faulted in ahead of need.
-  bool has_kept;       // Some `kept` bit may be set.
+  size_t warm_wanted;                              // Pages to have faulted in ahead of need.
+  bool has_kept;                                   // Some `kept` bit may be set.
+  uint64_t evacuations, evacuations_before_cycle;  // Pauses that have freed sparse pages.
   sparse_page *sparse;
   uint32_t sparse_count, sparse_max;
   uint32_t **ids;  // NULL until the first snapshot: see ids.c.
@@ -124,6 +126,7 @@ typedef struct space {
   size_t hole_bytes;                                // In the lists below, but for bin 0.
   size_t waste_bytes;                               // In bin 0.
   uint32_t with_holes[HOLE_BINS], with_cells[CELL_CLASSES];
+  size_t holes_given, holes_missed;  // Bytes handed out lately, while there were holes to give.
   uint32_t nursery;
   uint32_t quarantine_head, quarantine_tail, quarantine_count;
 
@@ -319,6 +322,8 @@ INTERNAL void ids_sweep_page(space *s, uint32_t p);   // After its `used` bits a
 
 INTERNAL void sparse_add(space *s, uint32_t p);
 INTERNAL void sparse_record(space *s, word object, word record);
+// A record as it was made, or 0 if its slot's page has since been evacuated.
+INTERNAL word sparse_record_read(const space *s, word stamped);
 INTERNAL void sparse_pass_over(space *s, word address);  // If it is on a sparse page.
 
 static inline void sparse_record_if_needed(space *s, word object, word record) {

@@ -7,7 +7,7 @@
 
 #define HEADROOM_LEAST (4 * MIB)
 #define HEADROOM_FOR_ANY_HEAP (36 * MIB)
-enum { PERCENT_LEAST = 60, PERCENT_MOST = 96, PERCENT_STEP = 12 };
+enum { PERCENT_LEAST = 50, PERCENT_BUSY = 78, PERCENT_MOST = 92, PERCENT_STEP = 14 };
 
 static size_t headroom(const pacer *p) { return size_less(p->goal, p->live); }
 
@@ -26,6 +26,15 @@ void pacer_set_nursery(pacer *p, size_t nursery) {
   p->goal = p->live + size_min(size_min(wanted, most), room - room / 8);
 }
 
+// The goal is reached when the holes run out, or sooner if what misses them fills the rest.
+size_t pacer_occupied(const pacer *p, size_t footprint, size_t holes, double miss_share) {
+  size_t occupied = size_less(footprint, holes);
+  if (footprint > p->goal + p->goal / 16) return footprint;
+  if (miss_share < 0.05) return occupied;
+  double room = (double)size_less(p->goal, footprint) / miss_share;
+  return size_max(occupied, size_less(p->goal, (size_t)room));
+}
+
 bool pacer_should_start(const pacer *p, size_t occupied, size_t promoted) {
   size_t lead = size_min(p->markers ? p->lead + p->lead / 4 : SIZE_MAX, headroom(p) / 2);
   // A heap that stays over its goal, such as one full of pins, must not collect without end.
@@ -34,7 +43,7 @@ bool pacer_should_start(const pacer *p, size_t occupied, size_t promoted) {
 
 void pacer_start(pacer *p, size_t occupied) {
   size_t room = size_less(p->limit, occupied) / 4 * 3;
-  size_t runway = size_max(size_less(p->goal, occupied), headroom(p) / 4);
+  size_t runway = size_max(size_less(p->goal, occupied), headroom(p) / 7);
   p->occupied = size_max(occupied, p->live);
   p->runway = size_min(size_min(runway, headroom(p) / 2), room) + 1;
   p->extension = size_min((p->occupied - p->live) / 2, size_less(room, p->runway)) + 1;
@@ -53,18 +62,26 @@ bool pacer_is_behind(const pacer *p, size_t promoted, size_t marked) {
   return (double)marked < due;
 }
 
+// More memory is for a program that keeps the marker busy, and the last of it for one that has had
+// to mark for itself. A heap that is growing says little, and a fragmented one needs the room.
+static size_t next_percent(const pacer *p, cycle_report report) {
+  size_t wanted = PERCENT_LEAST;
+  if (report.marking_ns * 3 > report.program_ns) wanted = PERCENT_BUSY;
+  if (report.pacing_ns * 20 > report.program_ns) wanted = PERCENT_MOST;
+  if (report.is_fragmented) return PERCENT_LEAST;
+  if (report.marked > p->live + p->live / 4) return p->percent;
+  return wanted > p->percent ? size_min(wanted, p->percent + PERCENT_STEP)
+                             : size_max(wanted, p->percent - PERCENT_STEP / 4);
+}
+
 void pacer_finish(pacer *p, cycle_report report, size_t nursery) {
   double rate = (double)report.promoted / (double)(report.program_ns > 0 ? report.program_ns : 1);
   double lead = rate * (double)report.marking_ns / (p->markers ? p->markers : 1);
   size_t measured = lead < (double)p->limit ? (size_t)lead : p->limit;
   // Quick to rise and slow to fall: a late start costs more than an early one.
   p->lead = size_max(measured, (measured + p->lead) / 2);
+  p->percent = next_percent(p, report);
   p->live = report.marked;
-  // The last of the memory is only for a program that has had to mark for itself.
-  if (report.pacing_ns * 20 > report.program_ns)
-    p->percent = size_min(p->percent + PERCENT_STEP, PERCENT_MOST);
-  else
-    p->percent = size_max(p->percent - PERCENT_STEP / 4, PERCENT_LEAST);
   pacer_set_nursery(p, nursery);
 }
 

@@ -24,10 +24,13 @@ typedef struct {
   size_t promoted;     // Bytes, since the cycle before,
   int64_t program_ns;  // in this much time that the collector left to the program.
   int64_t pacing_ns;   // Spent helping this marking.
+  bool is_fragmented;  // Many of its holes are of no use.
 } cycle_report;
 
 INTERNAL pacer pacer_new(size_t limit, unsigned markers);
 INTERNAL void pacer_set_nursery(pacer *p, size_t nursery);
+// How full the heap is, given that `miss_share` of what is promoted fits none of its holes.
+INTERNAL size_t pacer_occupied(const pacer *p, size_t footprint, size_t holes, double miss_share);
 // `occupied` counts the nursery; `promoted` is since the last marking began.
 INTERNAL bool pacer_should_start(const pacer *p, size_t occupied, size_t promoted);
 INTERNAL void pacer_start(pacer *p, size_t occupied);

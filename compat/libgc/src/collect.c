@@ -59,8 +59,10 @@ static void resize(const pause_record *p, int64_t program_ns) {
   h->pacer.limit = size_min(space_limit(&h->space), settings.heap_most);
   h->pacer.markers = 1;  // The pause is what marking costs, however many threads shared it.
   pacer_finish(&h->pacer,
-               (cycle_report){cells.live_bytes, os_now() - p->start, h->cycle.promoted_before,
-                              program_ns, 0},
+               (cycle_report){.marked = cells.live_bytes,
+                              .marking_ns = os_now() - p->start,
+                              .promoted = h->cycle.promoted_before,
+                              .program_ns = program_ns},
                0);
   h->pacer.goal = size_min(h->pacer.goal, cells.live_bytes + headroom_most());
   h->pacer.goal = heap_goal();
