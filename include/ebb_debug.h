@@ -75,7 +75,7 @@ ebb_status ebb_snapshot_on_oom(ebb_heap *heap, const char *path);
 
 // ---- The allocation profile. Only ebb_profile_write is a safepoint.
 
-#define EBB_PROFILE_RATE ((size_t)2 << 20)
+#define EBB_PROFILE_RATE ((size_t)4 << 20)
 // Samples one allocation in about every `rate` bytes; 0 stops. Earlier samples are kept.
 void ebb_profile_sample(ebb_heap *heap, size_t rate);
 // Collects, so that only what is alive counts as in use, and writes in pprof's format.
