@@ -150,7 +150,7 @@ static void verify_frames(verifier *v, const thread *t) {
 static bool is_type(verifier *v, const ebb_type *type) {
   const ebb_type **known = &v->known_types[scramble((word)type) % KNOWN_TYPES];
   if (*known == type) return type;
-  if (space_contains(v->visitor.space, (word)type) || !os_is_mapped((word)type, sizeof *type) ||
+  if (space_contains(v->visitor.space, (word)type) || !os_is_readable(&type->flags) ||
       !(type->flags & EBB_TYPE_CHECKED_))
     return false;
   *known = type;

@@ -30,11 +30,6 @@ bool os_release(word start, size_t bytes) {
   return low >= high || madvise((void *)low, high - low, MADV_DONTNEED) == 0;
 }
 
-bool os_is_mapped(word start, size_t bytes) {
-  word low = os_page_below(start);
-  return msync((void *)low, start + bytes - low, MS_ASYNC) == 0;
-}
-
 // This and the next are hints: where the kernel refuses, first touch does the work.
 void os_prefault(word start, size_t bytes) {
   word low = os_page_below(start);

@@ -24,7 +24,6 @@ INTERNAL word os_reserve(size_t bytes);  // 0 on failure.
 INTERNAL void os_unreserve(word start, size_t bytes);
 INTERNAL bool os_commit(word start, size_t bytes);
 INTERNAL bool os_release(word start, size_t bytes);  // On success, whole OS pages read as zero.
-INTERNAL bool os_is_mapped(word start, size_t bytes);
 INTERNAL void os_prefault(word start, size_t bytes);
 INTERNAL void os_prefer_huge_pages(word start, size_t bytes);
 
@@ -73,6 +72,7 @@ INTERNAL int64_t os_now(void);  // Monotonic nanoseconds.
 // Sleeps while *address is `value`, for at most `timeout`. May return early.
 INTERNAL void os_wait(uint32_t *address, uint32_t value, int64_t timeout);
 INTERNAL void os_wake(uint32_t *address);
+INTERNAL bool os_is_readable(const uint32_t *address);
 INTERNAL void os_yield(void);
 INTERNAL int os_thread_id(void);
 // The new thread has every signal blocked. A `stack_bytes` of 0 is the default.

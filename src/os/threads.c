@@ -73,3 +73,9 @@ void spin_lock_contended(spinlock *lock) {
     os_back_off(i++);
   COUNT(lock->waiting, UINT32_MAX);
 }
+
+// A wait that cannot last has the kernel read the word.
+bool os_is_readable(const uint32_t *address) {
+  return syscall(SYS_futex, address, PRIVATE_FUTEX_WAIT, UINT32_MAX, &(struct timespec){0}) == 0 ||
+         errno != EFAULT;
+}
