@@ -74,14 +74,13 @@ TEST_WITH("finalizers=manual", a_recorded_slot_of_a_dead_object_is_not_written) 
   uintptr_t **integers = NULL;
   EBB_ROOTS(t, target, doomed, integers);
   ebb_run_to(t, EBB_MARK_STARTED);
-  uintptr_t before = (uintptr_t)target;
   doomed = new_refs(t, LENGTH);
   for (size_t i = 0; i < LENGTH; i++) ebb_store(t, &doomed[i], target);
   ebb_collect(t, EBB_YOUNG);
   doomed = NULL;
   for (int cycle = 0; cycle < 2; cycle++) {
     ebb_run_to(t, EBB_EVACUATING);
-    before = (uintptr_t)target;
+    uintptr_t before = (uintptr_t)target;
     integers = new_refs(t, ARRAYS);
     for (size_t k = 0; k < ARRAYS; k++) {
       ebb_store(t, &integers[k], new_bytes(t, 8 * LENGTH));
