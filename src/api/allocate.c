@@ -227,6 +227,7 @@ void *ebb_clone(ebb_thread *self, const void *target) {
 
 const ebb_type *ebb_type_new(ebb_thread *self, const ebb_type_spec *spec, void *target) {
   thread *t = thread_of(self);
+  check_call(t, NULL, __func__);
   if (!spec) fail(EBB_EINVAL, "ebb_type_new: the spec is NULL");
   word owner = spec && target ? target_of(t, target, true, __func__) : 0;
   ebb_type *type = spec && (owner || !target) ? type_build(spec) : NULL;

@@ -128,6 +128,7 @@ void ebb_heap_external_bytes(ebb_heap *h, int64_t change) {
 // The owners may be too small ever to fill a buffer, so the next safepoint is sent the slow way.
 void ebb_external_bytes(ebb_thread *self, int64_t change) {
   thread *t = thread_of(self);
+  check_call(t, NULL, __func__);
   ebb_heap_external_bytes(t->heap, change);
   if (change <= 0 || PEEK(t->heap->external_bytes) <= t->heap->external_trigger) return;
   t->owes_pacing = true;

@@ -62,6 +62,7 @@ uint32_t ebb_hash(ebb_thread *t, void *object) {
 }
 
 uint32_t ebb_value_hash(ebb_thread *t, const ebb_type *type, const void *value) {
+  check_call(thread_of(t), NULL, __func__);
   return hash_fields(thread_of(t), type, value, 0);
 }
 
@@ -93,6 +94,7 @@ static bool fields_are_same(thread *t, const ebb_type *type, const void *a, cons
 }
 
 int ebb_value_same(ebb_thread *t, const ebb_type *type, const void *a, const void *b) {
+  check_call(thread_of(t), NULL, __func__);
   word_list pending = {0};
   bool same = fields_are_same(thread_of(t), type, a, b, &pending);
   while (same && pending.count) {
@@ -105,6 +107,8 @@ int ebb_value_same(ebb_thread *t, const ebb_type *type, const void *a, const voi
 
 int ebb_same(ebb_thread *t, const void *a, const void *b) {
   const space *s = thread_of(t)->space;
+  check_call(thread_of(t), a, __func__);
+  check_call(thread_of(t), b, __func__);
   if (a == b || !are_boxes_of_one_type(s, (word)a, (word)b)) return a == b;
   word x = object_in(s, (word)a);
   return ebb_value_same(t, object_type(x), (void *)x, (void *)object_in(s, (word)b));

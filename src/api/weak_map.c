@@ -57,8 +57,8 @@ static bool weak_map_rebuild(thread *t, ebb_weak_map *map) {
   ebb_ephemeron **cells = ebb_new_array(&t->fast, &ebb_refs_type, length);
   if (!cells) return false;
   EBB_ROOTS(&t->fast, cells);
-  size_t filled =
-      0;  // The map stays whole at each poll, where a fork may leave this thread behind.
+  // The map stays whole at each poll, where a fork may leave this thread behind.
+  size_t filled = 0;
   for (size_t i = 0; map->cells && i < ebb_length(map->cells); i++) {
     word key = cell_key(t, map->cells, i);
     size_t place = key ? identity_hash(t, key) & (length - 1) : 0;
@@ -109,6 +109,7 @@ void *ebb_weak_map_get(ebb_thread *t, ebb_weak_map *map, const void *key) {
 }
 
 int ebb_weak_map_remove(ebb_thread *t, ebb_weak_map *map, void *key) {
+  check_call(thread_of(t), map, __func__);
   EBB_ROOTS(t, map, key);
   if (ebb_monitor_enter(t, map) != EBB_OK) return 0;
   ebb_ephemeron *e = weak_map_find(thread_of(t), map, key);
@@ -122,6 +123,7 @@ int ebb_weak_map_remove(ebb_thread *t, ebb_weak_map *map, void *key) {
 }
 
 size_t ebb_weak_map_count(ebb_thread *t, ebb_weak_map *map) {
+  check_call(thread_of(t), map, __func__);
   EBB_ROOTS(t, map);
   if (ebb_monitor_enter(t, map) != EBB_OK) return 0;
   size_t count = weak_map_recount(thread_of(t), map);

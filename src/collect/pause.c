@@ -22,6 +22,8 @@ static void let_go(thread *t) {
 bool pause_try_begin(pause_record *p, thread *t, pause_cause cause, int64_t patience) {
   ebb_heap *h = t->heap;
   if (t->blocking) die("a collection was asked for inside a blocking region");
+  if (t->carrier != carrier_current())
+    die("a collection was asked for with another thread's ebb_thread");
   if (pthread_mutex_trylock(&h->world.mutex) != 0) {
     if (!PEEK(h->world.stop)) os_yield();
     thread_poll(t);

@@ -135,10 +135,11 @@ uint32_t identity_hash(thread *t, word object) {
 
 ebb_side_table *ebb_side_table_create(ebb_thread *t, void (*release)(void *data)) {
   lifetime *l = thread_of(t)->lifetime;
+  check_call(thread_of(t), NULL, __func__);
   ebb_side_table *table = malloc(sizeof *table);
   if (!table) return NO_MEMORY(__func__), NULL;
   spin_lock(&l->lock);
-  *table = (ebb_side_table){release, l->side_tables};
+  *table = (ebb_side_table){release, l, l->side_tables};
   l->side_tables = table;
   spin_unlock(&l->lock);
   return table;
@@ -146,7 +147,9 @@ ebb_side_table *ebb_side_table_create(ebb_thread *t, void (*release)(void *data)
 
 ebb_status ebb_side_table_put(ebb_thread *self, ebb_side_table *table, void *target, void *data) {
   thread *t = thread_of(self);
-  if (!table) return fail(EBB_EINVAL, "ebb_side_table_put: the table is NULL");
+  if (!table || table->lifetime != t->lifetime)
+    return fail(EBB_EINVAL, "ebb_side_table_put: the table is %s",
+                table ? "another heap's" : "NULL");
   word object = target_of(t, target, true, __func__);
   if (!object) return ebb_error();
   spin_lock(&t->lifetime->lock);
@@ -186,6 +189,8 @@ static void expire_if_in_table(void *context, entry *e) {
 void ebb_side_table_destroy(ebb_thread *self, ebb_side_table *table) {
   if (!table) return;
   lifetime *l = thread_of(self)->lifetime;
+  check_call(thread_of(self), NULL, __func__);
+  if (table->lifetime != l) die("%s was given another heap's table", __func__);
   side_table_removal removal = {l, table, {0}};
   entries_each_polling(thread_of(self), expire_if_in_table, &removal);
   for (entry *e; (e = entry_list_take(&removal.releases));) {

@@ -79,6 +79,7 @@ struct ebb_cleaner {
 
 struct ebb_side_table {
   void (*release)(void *data);
+  struct lifetime *lifetime;
   struct ebb_side_table *next;
 };
 

@@ -85,7 +85,7 @@ static NOINLINE word *find_held(thread *t, void *target, const char *call) {
 // NULL after failing.
 ALWAYS_INLINE word *held_record(thread *t, void *target, const char *call) {
   size_t count = t->monitors.count;
-  return LIKELY(count && t->monitors.items[count - 2] == (word)target)
+  return LIKELY(count && t->monitors.items[count - 2] == (word)target && !t->world->checks_calls)
              ? t->monitors.items + count - 2
              : find_held(t, target, call);
 }
@@ -130,6 +130,7 @@ ebb_status ebb_monitor_notify_all(ebb_thread *t, void *object) {
 }
 
 int ebb_monitor_is_held(ebb_thread *t, const void *object) {
+  check_call(thread_of(t), NULL, __func__);
   return monitor_record(thread_of(t), object_in(thread_of(t)->space, (word)object)) != NULL;
 }
 

@@ -95,6 +95,9 @@ bool references_process_some(thread *t) {
 }
 
 void *ebb_weak_load(ebb_thread *t, const void *slot) {
+  check_call(thread_of(t), NULL, __func__);
+  if (UNLIKELY(thread_of(t)->world->checks_calls))
+    check_not_foreign(thread_of(t), (word)slot, __func__);
   return (void *)weak_read(thread_of(t), slot, true);
 }
 

@@ -88,7 +88,10 @@ ALWAYS_INLINE bool slot_is_old(const space *s, const word *slot) {
 }
 
 ALWAYS_INLINE bool store_needs_report(thread *t, word *slot, word value) {
-  if (!space_contains(t->space, (word)slot)) return false;
+  if (!space_contains(t->space, (word)slot)) {
+    if (UNLIKELY(t->world->checks_calls)) check_not_foreign(t, (word)slot, "a barrier");
+    return false;
+  }
   if (UNLIKELY(t->world->checks_calls)) check_store(t, slot, value);
   return slot_is_old(t->space, slot);
 }

@@ -18,18 +18,22 @@ bool address_is_stale(const space *s, word address) {
 
 void check_call_slow(thread *t, word bits, const char *call) {
   if (t->carrier != carrier_current()) die("%s was called with another thread's ebb_thread", call);
-  if (t->blocking) die("%s was called inside a blocking region", call);
+  if (t->blocking || !PEEK(t->is_running))
+    die("%s was called inside a blocking region%s", call, t->blocking ? "" : " of another heap");
   word object = object_in(t->space, bits);
   if (bits == POISON || (object && address_is_stale(t->space, object - WORD_BYTES)))
     die(FORGOTTEN_ROOT, call, (void *)bits);
 }
 
+void check_not_foreign(const thread *t, word bits, const char *call) {
+  if (bits && bits % WORD_BYTES == 0 && !space_contains(t->space, bits) &&
+      registry_find(bits, t->world))
+    die("%s was given %p, which is another heap's object", call, (void *)bits);
+}
+
 void check_store(thread *t, word *slot, word value) {
-  check_call_slow(t, value, "ebb_store");
+  check_call(t, (void *)value, "ebb_store");
   if (address_is_stale(t->space, (word)slot)) die(FORGOTTEN_ROOT, "ebb_store", (void *)slot);
-  if (value && value % WORD_BYTES == 0 && !space_contains(t->space, value) &&
-      registry_find(value, t->world))
-    die("ebb_store was given %p, which is another heap's object", (void *)value);
 }
 
 void refuse_target(thread *t, const void *target, const char *call) {

@@ -159,12 +159,14 @@ static bool listed_root_remove(world *w, word_list *list, const word *record, si
 
 ebb_status ebb_root_callback_add(ebb_thread *t, ebb_roots_fn visit, void *data) {
   world *w = thread_of(t)->world;
+  check_call(thread_of(t), NULL, __func__);
   if (!visit) return fail(EBB_EINVAL, "the root callback is NULL");
   return listed_root_add(w, &w->callbacks, (word[]){(word)visit, (word)data}, 2);
 }
 
 ebb_status ebb_root_callback_remove(ebb_thread *t, ebb_roots_fn visit, void *data) {
   world *w = thread_of(t)->world;
+  check_call(thread_of(t), NULL, __func__);
   if (listed_root_remove(w, &w->callbacks, (word[]){(word)visit, (word)data}, 2)) return EBB_OK;
   return fail(EBB_EINVAL, "no such root callback is registered");
 }

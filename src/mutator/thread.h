@@ -213,8 +213,11 @@ INTERNAL void remember_change(thread *t, word object);
 
 // Under `verify` or `stress`, dies if `t` may not be used here, or `bits` is a stale reference.
 INTERNAL void check_call_slow(thread *t, word bits, const char *call);
+INTERNAL void check_not_foreign(const thread *t, word bits, const char *call);
 static inline void check_call(thread *t, const void *object, const char *call) {
-  if (UNLIKELY(t->world->checks_calls)) check_call_slow(t, (word)object, call);
+  if (LIKELY(!t->world->checks_calls)) return;
+  check_call_slow(t, (word)object, call);
+  check_not_foreign(t, (word)object, call);
 }
 INTERNAL bool address_is_stale(const space *s, word address);
 INTERNAL void check_store(thread *t, word *slot, word value);
@@ -222,7 +225,7 @@ INTERNAL void refuse_target(thread *t, const void *target, const char *call);
 
 // The object that a call is about, or 0 after failing with EBB_EINVAL or EBB_EIDENTITY.
 static inline word target_of(thread *t, const void *target, bool needs_identity, const char *call) {
-  check_call(t, target, call);
+  if (UNLIKELY(t->world->checks_calls)) check_call_slow(t, (word)target, call);
   word object = object_in(t->space, (word)target);
   if (LIKELY(object && state_at(t->space, object) != PAGE_FREE &&
              !(needs_identity && (object_type(object)->flags & EBB_TYPE_VALUE_))))
