@@ -4,18 +4,29 @@ function(ebb_wrap target)
   target_link_options(${target} PUBLIC ${ARGN})
 endfunction()
 
+# qemu-user has its own memory, and cannot start a thread in the child of a threaded program.
+add_compile_definitions(IS_EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING_EMULATOR}>)
+
 file(GLOB tests CONFIGURE_DEPENDS *_test.c)
 ebb_add_cmocka_tests(${tests})
 
 file(GLOB model CONFIGURE_DEPENDS model/*.c)
 add_library(ebb_model OBJECT ${model})
 target_link_libraries(ebb_model PUBLIC ebb_test_support)
-# qemu-user cannot start a thread in the child of a threaded program.
-target_compile_definitions(ebb_model PUBLIC
-  CAN_FORK_THREADS=$<NOT:$<BOOL:${CMAKE_CROSSCOMPILING_EMULATOR}>>)
 ebb_wrap(ebb_model carrier_park carrier_resume world_resume os_wake stack_publish discover
   ephemeron_await scan_object_beside_program remember_change small_page_forbid_holes
   stack_grow promote_slow entry_add)
 target_link_libraries(reliability_model_test PRIVATE ebb_model)
 add_executable(soak soak.c)
 target_link_libraries(soak PRIVATE ebb_model)
+
+add_library(ebb_refusing_system OBJECT system.c)
+target_link_libraries(ebb_refusing_system PUBLIC ebb_test_support)
+ebb_wrap(ebb_refusing_system mmap munmap mprotect madvise malloc calloc realloc aligned_alloc
+  posix_memalign free pthread_create pthread_join pthread_getattr_np pthread_setspecific fopen
+  sysconf)
+target_link_libraries(reliability_faults_test PRIVATE ebb_refusing_system)
+target_link_libraries(reliability_limits_test PRIVATE ebb_refusing_system)
+target_sources(reliability_limits_test PRIVATE jobs.c)
+add_executable(scale scale.c jobs.c)
+target_link_libraries(scale PRIVATE ebb_test_support)

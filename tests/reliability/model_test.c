@@ -5,13 +5,14 @@ enum { TURNS = 96 };
 
 TEST_WITHOUT_HEAP(threads_see_what_a_plain_model_says_in_every_combination_of_options) {
   ebb_stats total = {0};
-  for (uint64_t seed = 0; seed < COMBINATIONS; seed++) run_trial(seed, is_sanitized() ? TURNS / 3 : TURNS, &total);
+  for (uint64_t seed = 0; seed < COMBINATIONS; seed++)
+    run_trial(seed, is_sanitized() ? TURNS / 3 : TURNS, &total);
   assert_true(total.moved_bytes && total.evacuated_pages && total.compactions);
   assert_true(total.undone_collections && total.failed_evacuations && total.last_resorts);
   assert_true(total.mark_overflows && total.remembered_overflows && total.memory_stalls);
   assert_true(model_tally.deaths && model_tally.clearings && model_tally.deliveries);
   assert_true(model_tally.resurrections && model_tally.refusals);
-  assert_true(model_tally.forks || !CAN_FORK_THREADS || is_sanitized());
+  assert_true(model_tally.forks || IS_EMULATED || is_sanitized());
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -14,7 +14,7 @@
 
 #include "support/support.h"
 
-enum { EDGES = 4, RECORDS = 256, HANDS = 4, ROOTS_PER_SORT = 2, TERRITORIES = 3, MAILBOXES = 8 };
+enum { EDGES = 4, RECORDS = 128, HANDS = 4, ROOTS_PER_SORT = 2, TERRITORIES = 3, MAILBOXES = 8 };
 #define BOX UINT64_C(0xfffc000000000000)
 enum { TAG = 3 };
 

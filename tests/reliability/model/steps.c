@@ -101,9 +101,10 @@ static void write_weak(actor *a, size_t one, size_t other) {
 }
 
 static void read_weakly(actor *a, size_t one, size_t other) {
-  const record *r = held_record(a, one);
-  if (!r->weak && !r->key) return;
   note_lapses(a);
+  const record *r = &a->land->records[roll(a, RECORDS)];
+  while (r < a->land->records + RECORDS && !(r->is_reached && (r->weak || r->key))) r++;
+  if (r < a->land->records + RECORDS) hold(a, one, ebb_handle_get(a->t, r->watch), r->id);
   read_weak_edges(a, one, other);
 }
 

@@ -25,7 +25,7 @@ static void choose_options(trial *run) {
   run->is_tight = seed & 2;
   run->is_tagged = random_below(&random, 2);
   run->is_disturbed = random_below(&random, 3) == 0;
-  run->may_fork = CAN_FORK_THREADS && !is_sanitized();
+  run->may_fork = !IS_EMULATED && !is_sanitized();
   size_t gc_threads = seed & 8 ? 1 + random_below(&random, 3) : 0;
   bool is_manual = random_below(&random, 2);
   size_t checks = random_below(&random, 16);
@@ -120,8 +120,8 @@ void run_trial(uint64_t seed, size_t turns, ebb_stats *total) {
   (void)snprintf(replay, sizeof replay, "To replay: make soak SEED=%llu  (%s%s%s)\n",
                  (unsigned long long)seed, run->options, run->is_tagged ? " tagged" : "",
                  run->is_disturbed ? " with failures" : "");
-  static const int fatal[] = {SIGABRT, SIGALRM, SIGSEGV, SIGBUS};
-  for (size_t i = 0; i < (is_sanitized() ? 2 : COUNT_OF(fatal)); i++)
+  static const int fatal[] = {SIGABRT, SIGALRM, SIGTERM, SIGSEGV, SIGBUS};
+  for (size_t i = 0; i < (is_sanitized() ? 3 : COUNT_OF(fatal)); i++)
     (void)signal(fatal[i], print_replay);
   alarm(HANG_SECONDS);
 

@@ -1,0 +1,163 @@
+// Under each limit that a system can set, allocation fails cleanly before the process is killed;
+// and where there is room, the largest jobs work. Each limit is set in a child process.
+#include <sys/resource.h>
+
+#include "reliability/jobs.h"
+#include "reliability/system.h"
+
+#define LIMIT (96 * MIB)
+
+// With objects of many sizes, and then with what the collector keeps beside them.
+static size_t fill_and_recover(ebb_thread *t) {
+  uint64_t random = 1;
+  size_t filled = 0;
+  void **hoard = NULL, **more = NULL;
+  EBB_ROOTS(t, hoard);
+  for (size_t most = 4096; most >= 4; most /= 32) {
+    for (; (more = ebb_new_array(t, &ebb_refs_type, 1 + random_below(&random, most)));) {
+      more[0] = hoard;
+      hoard = more;
+      filled += ebb_length(more) * sizeof *more;
+    }
+    assert_error(EBB_ENOMEM, "out of memory");
+  }
+  for (size_t i = 0; simulated.files && hoard && i < LIMIT / 32; i++) ebb_handle_new(t, NULL);
+  assert_ok(ebb_verify(t));
+  hoard = NULL;
+  if (filled) assert_true(is_whole_list(new_list(t, 10000), 10000));
+  return filled;
+}
+
+static void skip_unless_memory_is_the_programs_own(void) {
+  if (is_sanitized() || IS_EMULATED) skip();
+}
+
+// ---- cgroups
+
+static const simulated_file version_2[] = {{"/proc/self/cgroup", "0::/outer/inner\n"},
+                                           {"/sys/fs/cgroup/outer/inner/memory.max", "max\n"},
+                                           {"/sys/fs/cgroup/outer/memory.max", "100663296\n"},
+                                           {"/sys/fs/cgroup/memory.max", "1073741824\n"},
+                                           {0}};
+static const simulated_file version_1_in_a_container[] = {
+    {"/proc/self/cgroup", "junk\n5:cpu,cpuacct:/box/7\n4:memory:/box/7\n0::/\n"},
+    {"/sys/fs/cgroup/memory/memory.limit_in_bytes", "100663296\n"},
+    {0}};
+
+static void fill_within_the_limit(ebb_thread *t) {
+  assert_in_range(fill_and_recover(t), LIMIT / 2, LIMIT);
+  struct rusage usage;
+  require(getrusage(RUSAGE_SELF, &usage) == 0);
+  assert_in_range((size_t)usage.ru_maxrss * KIB, LIMIT / 2, LIMIT);
+}
+
+static void run_simulated(simulation limits, const char *options, test_body *body) {
+  skip_unless_memory_is_the_programs_own();
+  simulated = limits;
+  output_of_succeeding(options, body);
+  simulated = (simulation){0};
+}
+
+TEST_WITHOUT_HEAP(a_heap_stays_within_the_limit_of_any_cgroup_above_it) {
+  run_simulated((simulation){.files = version_2}, "", fill_within_the_limit);
+}
+
+TEST_WITHOUT_HEAP(a_cgroup_limit_overrules_a_larger_heap_max) {
+  run_simulated((simulation){.files = version_1_in_a_container}, "heap_max=1G",
+                fill_within_the_limit);
+}
+
+// ---- Address space, overcommit and mappings
+
+static void fill_under_rlimit_as(ebb_thread *t) {
+  require(setrlimit(RLIMIT_AS, &(struct rlimit){2 * LIMIT, 2 * LIMIT}) == 0);
+  t = open_heap("");
+  assert_in_range(fill_and_recover(t), LIMIT / 3, 2 * LIMIT);
+  close_heap(t);
+  require(setrlimit(RLIMIT_AS, &(struct rlimit){MIB, MIB}) == 0);
+  assert_null(ebb_heap_create(NULL));
+  assert_int_equal(ebb_error(), EBB_ENOMEM);
+}
+
+TEST_WITHOUT_HEAP(a_heap_fits_itself_into_rlimit_as) {
+  run_simulated((simulation){0}, NULL, fill_under_rlimit_as);
+}
+
+static void fill_until_refused(ebb_thread *t) {
+  size_t refusals = counted.refusals;
+  assert_in_range(fill_and_recover(t), LIMIT / 10 * 7, LIMIT);
+  assert_true(counted.refusals > refusals);
+}
+
+TEST_WITHOUT_HEAP(a_heap_uses_what_strict_overcommit_allows) {
+  run_simulated((simulation){.commit_limit = LIMIT}, "heap_max=256M", fill_until_refused);
+}
+
+static void fill_with_few_mappings(ebb_thread *t) {
+  size_t refusals = counted.refusals, before = count_mappings();
+  for (size_t spare = 1; counted.refusals > refusals || spare == 1; spare++) {
+    refusals = counted.refusals;
+    simulated.map_limit = before + spare;
+    ebb_heap *heap = ebb_heap_create_from_text("heap_max=6M");
+    if (heap && (t = ebb_attach(heap))) fill_and_recover(t);
+    require(heap || ebb_error() == EBB_ENOMEM);
+    ebb_heap_destroy(heap);
+    assert_in_range(spare, 1, 40);
+  }
+}
+
+TEST_WITHOUT_HEAP(a_heap_needs_few_mappings_and_fails_cleanly_with_fewer) {
+  run_simulated((simulation){0}, NULL, fill_with_few_mappings);
+}
+
+static void punch_holes(ebb_thread *t) {
+  void **arrays = new_refs(t, 400);
+  EBB_ROOTS(t, arrays);
+  ebb_store(t, &arrays[0], new_bytes(t, 4 * MIB));
+  size_t before = count_mappings();
+  for (size_t i = 1; i < 400; i++) ebb_store(t, &arrays[i], new_bytes(t, 128 * KIB));
+  keep_every(t, arrays, 2);
+  ebb_collect(t, EBB_COMPACT);
+  assert_in_range(count_mappings(), 0, before + 4);
+}
+
+TEST_WITHOUT_HEAP(giving_back_scattered_memory_adds_no_mappings) {
+  run_simulated((simulation){0}, "gc_threads=0", punch_holes);
+}
+
+// ---- Large jobs. scale.c times them, and fills its heap with small objects.
+
+static const simulated_file no_cgroup[] = {{0}};
+static const simulation large_machine = {.files = no_cgroup, .physical_bytes = 32768 * MIB};
+
+// The arrays are never written, so they take addresses and no memory.
+static void hold_twelve_gibibytes(ebb_thread *t) {
+  void **arrays = new_refs(t, 48);
+  node **nodes = NULL;
+  EBB_ROOTS(t, arrays, nodes);
+  for (size_t i = 0; i < 48; i++) ebb_store(t, &arrays[i], new_bytes(t, 256 * MIB));
+  nodes = new_numbered_nodes(t, 500000);
+  assert_true((uintptr_t)nodes[499999] - (uintptr_t)arrays[0] > 12000 * MIB);
+  ebb_collect(t, EBB_FULL);
+  assert_true(stats_of(t).live_bytes > 12288 * MIB);
+  uintptr_t before = disguised(nodes[499998]);
+  arrays = NULL;
+  keep_every(t, nodes, 2);
+  ebb_collect(t, EBB_COMPACT);
+  assert_true(disguised(nodes[499998]) != before && has_numbered_nodes(nodes, 250000));
+}
+
+TEST_WITHOUT_HEAP(a_heap_may_hold_twelve_gibibytes) {
+  run_simulated(large_machine, "", hold_twelve_gibibytes);
+}
+
+static void hold_five_gibibytes(ebb_thread *t) { hold_one_array(t, 5120 * MIB); }
+
+TEST_WITHOUT_HEAP(an_object_may_be_larger_than_four_gibibytes) {
+  run_simulated(large_machine, "", hold_five_gibibytes);
+}
+
+TEST(five_hundred_threads_may_be_attached_at_once) { run_many_threads(t, scaled(500)); }
+TEST(a_million_objects_may_be_pinned) { pin_many(t, scaled(1000000)); }
+
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -1,0 +1,45 @@
+// An operating system that refuses: the linker sends the library's calls here, and nothing outside
+// the test's own process is changed.
+#ifndef RELIABILITY_SYSTEM_H
+#define RELIABILITY_SYSTEM_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef enum {
+  CALL_MMAP = 1,
+  CALL_MPROTECT = 2,
+  CALL_MADVISE = 4,
+  CALL_MALLOC = 8,  // With calloc, realloc and the aligned forms.
+  CALL_PTHREAD_CREATE = 16,
+  CALL_OTHER = 32,  // Finding a stack, opening a file, and setting a thread's key.
+  EVERY_CALL = 63,
+} system_call;
+
+// Fails the Nth of these calls from now, counting from 1; with `onward`, all later ones too.
+void fail_nth(unsigned calls, size_t n, bool onward);
+void stop_failing(void);
+
+typedef struct simulated_file {
+  const char *path, *text;
+} simulated_file;
+
+// Zero is no limit. Set these before the heap is made.
+typedef struct simulation {
+  const simulated_file *files;  // In place of all that describes cgroups. Ends with a NULL path.
+  size_t physical_bytes;
+  size_t commit_limit;  // Bytes that mprotect may make writable, as under strict overcommit.
+  size_t map_limit;     // As vm.max_map_count.
+} simulation;
+extern simulation simulated;
+
+typedef struct system_counts {
+  atomic_size_t refusals;
+  atomic_long blocks, mapped_bytes, threads;  // Taken and not yet given back.
+} system_counts;
+extern system_counts counted;
+
+size_t count_mappings(void);
+
+#endif
