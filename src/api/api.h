@@ -21,6 +21,16 @@ INTERNAL bool threads_prepare(void);  // Once per process.
 // Safepoint. Any type, the library's own included. 0 after failing.
 INTERNAL word allocate(thread *t, const ebb_type *type, size_t length);
 
+// The same, with the inline bump, for a plain struct that the inline path would refuse.
+ALWAYS_INLINE word allocate_builtin(thread *t, const ebb_type *type) {
+  word start = t->fast.cursor, end = start + WORD_BYTES + type->size;
+  if (UNLIKELY(end > PEEK(t->fast.limit))) return allocate(t, type, 0);
+  t->fast.cursor = end;
+  *(word *)start =
+      (word)type | (type->flags & (EBB_TYPE_REF_ | EBB_TYPE_EPHEMERON_) ? HEADER_SPECIAL : 0);
+  return (word)memset((word *)start + 1, 0, type->size);
+}
+
 // ---- finalizers.c
 
 INTERNAL void finalizers_prepare(thread *t);  // Safepoint, before each registration.

@@ -110,9 +110,9 @@ static void *finalizer_main(void *argument) {
     uint32_t signal = SEQ_LOAD(t->lifetime->due_signal);
     if (SEQ_LOAD(h->is_closing)) break;
     SEQ_STORE(h->finalizer_is_busy, true);
-    for (uint32_t count = 1; !PEEK(h->is_closing) && run_one_due(t); count++) {
+    while (!PEEK(h->is_closing) && run_one_due(t)) {
       COUNT(h->finalizers_run, 1);
-      if (count % 64 == 0 || PEEK(t->lifetime->overdue)) announce_progress(h);
+      if (PEEK(t->lifetime->overdue)) announce_progress(h);
       ebb_safepoint(&t->fast);
     }
     SEQ_STORE(h->finalizer_is_busy, false);
@@ -227,7 +227,7 @@ ebb_cleaner *ebb_cleaner_add(ebb_thread *self, void *target, void (*run)(ebb_thr
   if (!object || !run) return NULL;
   EBB_ROOTS(self, object, data);
   finalizers_prepare(t);
-  ebb_cleaner *cleaner = (ebb_cleaner *)allocate(t, &cleaner_type, 0);
+  ebb_cleaner *cleaner = (ebb_cleaner *)allocate_builtin(t, &cleaner_type);
   if (!cleaner) return NULL;
   spin_lock(&t->lifetime->lock);
   entry *e = entry_add(t, ENTRY_CLEANER, object, 0, (word)cleaner);

@@ -25,7 +25,8 @@ void *ebb_ref_new_as(ebb_thread *self, const ebb_type *type, ebb_strength streng
   thread *t = thread_of(self);
   if (!reference_arguments_hold(t, type, strength, referent, queue)) return NULL;
   EBB_ROOTS(self, referent, queue);
-  reference *ref = (reference *)allocate(t, type, 0);
+  reference *ref = (reference *)(type == &reference_type ? allocate_builtin(t, &reference_type)
+                                                         : allocate(t, type, 0));
   if (!ref) return NULL;
   ref->referent = (word)referent;
   ref->queue = (word)queue;
@@ -45,7 +46,7 @@ ebb_ephemeron *ebb_ephemeron_new(ebb_thread *t, void *key, void *value) {
   if (!target_of(thread_of(t), key, true, __func__)) return NULL;
   check_call(thread_of(t), value, __func__);
   EBB_ROOTS(t, key, value);
-  ebb_ephemeron *e = (ebb_ephemeron *)allocate(thread_of(t), &ephemeron_type, 0);
+  ebb_ephemeron *e = (ebb_ephemeron *)allocate_builtin(thread_of(t), &ephemeron_type);
   if (e) *e = (ebb_ephemeron){.key = (word)key, .value = (word)value};
   return e;
 }

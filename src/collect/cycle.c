@@ -68,9 +68,10 @@ static void pause_try_end_marking(pause_record *p, int64_t deadline) {
   POKE(h->stats.mark_overflows, h->world.mark_overflows);
   h->pacer.limit = space_limit(&h->space);
   pacer_finish(&h->pacer,
-               (cycle_report){h->world.marked_bytes, h->marking_ns, h->cycle.promoted_before,
-                              h->cycle.program_ns, h->cycle.pacing_ns,
-                              heap_footprint(h) > h->pacer.goal && h->space.sparse_count},
+               (cycle_report){
+                   h->world.marked_bytes, h->marking_ns, h->cycle.promoted_before,
+                   h->cycle.program_ns, h->cycle.pacing_ns,
+                   h->hole_miss_share > 0.25 && heap_footprint(h) > h->world.marked_bytes / 2 * 3},
                h->nursery_limit);
   if (h->check) h->check(h, "at the end of marking");
 }
@@ -121,6 +122,8 @@ static bool step_once(thread *t) {
 bool cycle_step(thread *t, int64_t deadline) {
   ebb_heap *h = t->heap;
   bool worked = false;
+  bool is_processing = t->space->phase == PHASE_PROCESSING;
+  if (is_processing && SEQ_SWAP(h->is_processing, true)) return false;
   SEQ_ADD(h->steppers, 1);
   if (t->space->phase == PHASE_MARKING) worked = mark_and_time(t, deadline);
   while (step_once(t)) {
@@ -128,12 +131,14 @@ bool cycle_step(thread *t, int64_t deadline) {
     if ((PEEK(t->is_running) && PEEK(t->world->stop)) || os_now() > deadline) break;
   }
   SEQ_ADD(h->steppers, UINT32_MAX);
+  if (is_processing) SEQ_STORE(h->is_processing, false);
   return worked;
 }
 
 // Only a hint: the pause checks for itself.
 bool cycle_check_ripe(ebb_heap *h) {
-  bool is_ripe = SEQ_LOAD(h->steppers) == 0 && !PEEK(h->world.gray.chunks);
+  bool is_ripe =
+      !SEQ_LOAD(h->is_processing) && SEQ_LOAD(h->steppers) == 0 && !PEEK(h->world.gray.chunks);
   if (is_ripe) POKE(h->is_ripe, true);
   return is_ripe;
 }

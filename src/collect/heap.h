@@ -58,8 +58,9 @@ typedef struct {
   int64_t pacing_ns;
   size_t promoted_at_phase;  // heap->promoted when the present phase began.
   uint64_t allocated_at_start;
-  uint32_t evacuated;                // Sparse pages dealt with so far.
-  uint32_t failed_copies;            // Young collections that have kept evacuation waiting.
+  uint32_t evacuated;      // Sparse pages dealt with so far.
+  uint32_t failed_copies;  // Young collections that have kept evacuation waiting.
+  bool is_short_of_memory;
   uint32_t sweep_cursor, sweep_end;  // Guarded by the space's lock.
 } cycle_state;
 
@@ -102,9 +103,10 @@ struct ebb_heap {
   int64_t external_bytes, external_low;
   uint64_t external_added;
   int64_t marking_ns, pacing_ns;
-  uint32_t steppers;  // Threads in the middle of a step.
-  bool is_ripe;       // The phase seems to have no work left.
-  bool is_hungry;     // A marker would like some of another's work.
+  uint32_t steppers;   // Threads in the middle of a step.
+  bool is_ripe;        // The phase seems to have no work left.
+  bool is_processing;  // One thread at a time, since the work is all under one lock.
+  bool is_hungry;      // A marker would like some of another's work.
 
   _Alignas(64) helper_thread workers[WORKERS_MAX];
   unsigned workers_wanted, worker_count;
@@ -122,14 +124,15 @@ static inline ebb_heap *heap_of_world(world *w) {
 }
 
 static inline size_t heap_footprint(const ebb_heap *h) {
-  return PEEK(h->space.pages_in_use) * PAGE_BYTES;
+  return size_less(PEEK(h->space.pages_in_use) * PAGE_BYTES, PEEK(h->space.released_bytes));
 }
 static inline size_t heap_occupied(const ebb_heap *h) {
   return size_less(heap_footprint(h), PEEK(h->space.hole_bytes));
 }
 
 static inline size_t heap_memory_worth_keeping(const ebb_heap *h) {
-  return size_max(h->pacer.goal, heap_footprint(h) + h->nursery_limit) + 4 * HUGE_PAGE;
+  return size_max(h->pacer.goal, heap_footprint(h) + h->nursery_limit) +
+         PEEK(h->space.released_bytes) + 4 * HUGE_PAGE;
 }
 
 // When a share of the pause goal, counted from the request to stop, is used up.

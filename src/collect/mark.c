@@ -25,6 +25,7 @@ typedef struct {
   bool records;  // Roots are scanned again when pages are evacuated, so they need no record.
   word listed_holder;
   stack weak_holders;
+  discoveries discovered;
   size_t bytes, objects, elements;  // Since the last check.
 } marker;
 
@@ -75,7 +76,8 @@ static void mark_reference(ebb_visitor *v, reference *ref) {
     return;
   }
   word referent = marker_load(m, &ref->referent);
-  if (referent && !object_is_live(v->space, referent)) discover(l, (word)ref, &ref->discovered);
+  if (referent && !object_is_live(v->space, referent))
+    discover(&m->discovered, (word)ref, &ref->discovered);
 }
 
 // False if the key is known to be live, so that the pair is two plain slots.
@@ -94,7 +96,7 @@ static bool mark_value_after_key(marker *m, word *key_slot, word *value_slot) {
 static void mark_ephemeron(ebb_visitor *v, ebb_ephemeron *e) {
   marker *m = (marker *)v;
   if (mark_value_after_key(m, &e->key, &e->value))
-    discover(m->thread->lifetime, (word)e, &e->discovered);
+    discover(&m->discovered, (word)e, &e->discovered);
 }
 
 // With no room to list the holder, what it holds weakly lasts one cycle more.
@@ -136,6 +138,7 @@ static void marker_report(marker *m) {
 }
 
 static void marker_finish(marker *m) {
+  discoveries_publish(m->thread->lifetime, &m->discovered);
   stack_publish(&m->visitor.space->pool, &m->weak_holders, &m->thread->lifetime->weak_holders);
 }
 

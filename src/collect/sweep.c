@@ -10,6 +10,7 @@ void sweep_begin(ebb_heap *h) {
   space *s = &h->space;
   s->epoch++;
   space_forget_room(s);
+  h->cycle.is_short_of_memory = h->cycle.cause == CAUSE_IDLE || heap_footprint(h) > h->pacer.goal;
   h->cycle.sweep_cursor = 0;
   h->cycle.sweep_end = s->top;
 }
@@ -28,8 +29,11 @@ static page_room sweep_small_page(space *s, uint32_t p) {
   return small_page_measure(s, p);
 }
 
-static void sweep_span(space *s, uint32_t p) {
-  for (uint32_t cells = s->pages[p].taken; cells; cells &= cells - 1) {
+// Large objects never move, so a sparse span that nobody draws on gives back its free cells
+// instead.
+static void sweep_span(space *s, uint32_t p, bool is_short_of_memory) {
+  page *span = &s->pages[p];
+  for (uint32_t cells = span->taken; cells; cells &= cells - 1) {
     word object = span_object(s, p, lowest_bit(cells));
     size_t index = header_index(s, object);
     if (object_is_dead(s, object)) bit_clear(s->used, index);
@@ -38,6 +42,10 @@ static void sweep_span(space *s, uint32_t p) {
     if (bit_test(s->kept, index)) bit_clear(s->kept, index);
   }
   span_settle(s, p, false);
+  bool is_sparse = span->taken && count_ones(span->taken) <= span->cell_count / 2;
+  if (is_sparse && is_short_of_memory && !span->is_in_demand && !s->poisons)
+    span_release_free_cells(s, p);
+  span->is_in_demand = false;
 }
 
 static void file_swept_page(space *s, uint32_t p, page_room room) {
@@ -67,7 +75,7 @@ bool sweep_some(ebb_heap *h) {
     if (page_is_small(s, p))
       claimed[count++] = p;
     else if (s->pages[p].first == p)
-      sweep_span(s, p);
+      sweep_span(s, p, h->cycle.is_short_of_memory);
   }
   spin_unlock(&s->lock);
   if (!count) return start < end;

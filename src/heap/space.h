@@ -70,7 +70,8 @@ typedef struct {
   uint64_t taken_at;  // The space's `evacuations` then.
   bool is_dirty;      // May not read as zero.
   bool has_keys;
-  bool is_anchored;  // Holds something that this compaction cannot move.
+  bool is_in_demand;  // A cell of the span has been taken since its last sweep.
+  bool is_anchored;   // Holds something that this compaction cannot move.
 } page;
 
 typedef struct {

@@ -74,6 +74,7 @@ static word make_cell_young(space *s, uint32_t first, uint32_t cell) {
     span->next_young = s->nursery;
     s->nursery = first;
   }
+  span->is_in_demand = true;
   span->taken |= 1U << cell;
   span->young |= 1U << cell;
   return span_object(s, first, cell);

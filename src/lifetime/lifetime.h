@@ -166,7 +166,11 @@ static inline ebb_strength reference_strength(const reference *ref) {
 INTERNAL void reference_stamp(const lifetime *l, reference *ref, ebb_strength strength);
 INTERNAL bool reference_is_retained(const lifetime *l, const reference *ref);
 INTERNAL void soft_clock_advance(lifetime *l, size_t free_bytes);
-INTERNAL void discover(lifetime *l, word object, word *link);
+typedef struct {
+  word first, *last_link;
+} discoveries;
+INTERNAL void discover(discoveries *found, word object, word *link);
+INTERNAL void discoveries_publish(lifetime *l, const discoveries *found);
 INTERNAL bool references_process_some(thread *t);  // False when there is none left.
 // What the program may see of a slot of phantom strength. With `keeps`, the result stays alive.
 INTERNAL word weak_read(thread *t, const word *slot, bool keeps);

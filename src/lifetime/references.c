@@ -26,10 +26,17 @@ bool reference_is_retained(const lifetime *l, const reference *ref) {
          (int64_t)((word)l->soft_clock * 4 - stamp) / 4 <= l->soft_interval;
 }
 
-// A rescan can reach an object twice, so it is claimed first. The list is read only after a pause.
-void discover(lifetime *l, word object, word *link) {
+// Two markers, or a rescan, can reach an object twice, so it is claimed first.
+void discover(discoveries *found, word object, word *link) {
   word none = 0;
-  if (SEQ_CAS(*link, none, DISCOVERED_END)) POKE(*link, SEQ_SWAP(l->discovered, object));
+  if (!SEQ_CAS(*link, none, found->first ? found->first : DISCOVERED_END)) return;
+  if (!found->first) found->last_link = link;
+  found->first = object;
+}
+
+// The list is read only after a pause.
+void discoveries_publish(lifetime *l, const discoveries *found) {
+  if (found->first) POKE(*found->last_link, SEQ_SWAP(l->discovered, found->first));
 }
 
 static bool referent_is_lost(const space *s, const reference *ref, word referent) {
