@@ -96,7 +96,7 @@ bool span_create(buffer *b, unsigned kind, size_t cell_bytes) {
   cells.shapes[first] = shape_of(span);
   cells.uncollectable_spans += kind_is_uncollectable(kind);
   pages_set_state(s, first, 1, PAGE_OLD);
-  pages_set_state(s, first + 1, count - 1, span->cell_count > 1 ? PAGE_OLD : PAGE_CELL_TAIL);
+  pages_set_state(s, first + 1, count - 1, cell_bytes > CLASS_BYTES ? PAGE_CELL_TAIL : PAGE_OLD);
   span_open(b, span, is_clean);
   return true;
 }
