@@ -1,7 +1,7 @@
 // Weak maps: an open-addressed array of ephemerons, placed by their keys' identity hashes.
 //
-// A cleared ephemeron stays as a tombstone until the array is rebuilt. Writers hold the map's
-// monitor. Readers take no lock: a cell is filled once, and a rebuilt array replaces the old whole.
+// A cleared ephemeron's cell is a tombstone until the array is rebuilt. Writers hold the map's
+// monitor. Readers take no lock: a cell gets one entry, and a rebuilt array replaces the old whole.
 #include "api/api.h"
 
 struct ebb_weak_map {
@@ -9,11 +9,17 @@ struct ebb_weak_map {
   size_t filled;  // Tombstones included.
   size_t count;   // Right as of `counted_at`, a number of decisions.
   uint64_t counted_at;
+  size_t tidied;  // Cells that hold no ephemeron cleared by `tidied_at` decisions.
+  uint64_t tidied_at;
 };
 
 static const ebb_type weak_map_type = {EBB_STRUCT_LAYOUT_(EBB_TYPE_BUILTIN_, ebb_weak_map, cells)};
 
-enum { WEAK_MAP_CELLS_LEAST = 8, CELLS_PER_POLL = 256 };
+enum { WEAK_MAP_CELLS_LEAST = 8, CELLS_PER_POLL = 256, CELLS_TIDIED_PER_PUT = 16 };
+
+static uint64_t decisions_so_far(const thread *t) {
+  return t->heap->cycles_started - (t->space->phase == PHASE_MARKING);
+}
 
 static word cell_key(thread *t, ebb_ephemeron **cells, size_t i) {
   ebb_ephemeron *e = ebb_load_acquire(&cells[i]);
@@ -39,7 +45,7 @@ static ebb_ephemeron *weak_map_find(thread *t, ebb_weak_map *map, const void *ta
 // Keys die only at a decision, so the count is taken again only after one.
 static size_t weak_map_recount(thread *t, ebb_weak_map *map) {
   EBB_ROOTS(&t->fast, map);
-  uint64_t decisions = t->heap->cycles_started - (t->space->phase == PHASE_MARKING);
+  uint64_t decisions = decisions_so_far(t);
   if (map->counted_at == decisions) return map->count;
   size_t count = 0;
   for (size_t i = 0; map->cells && i < ebb_length(map->cells); i++) {
@@ -72,8 +78,25 @@ static bool weak_map_rebuild(thread *t, ebb_weak_map *map) {
   return true;
 }
 
+// Cleared ephemerons take several times the memory of their cells, so they do not wait for a
+// rebuild.
+static void weak_map_tidy(thread *t, ebb_weak_map *map) {
+  static ebb_ephemeron tombstone;
+  size_t length = ebb_length(map->cells);
+  if (map->tidied >= length && map->tidied_at == decisions_so_far(t)) return;
+  if (map->tidied >= length) {
+    map->tidied = 0;
+    map->tidied_at = decisions_so_far(t);
+  }
+  for (size_t end = size_min(map->tidied + CELLS_TIDIED_PER_PUT, length); map->tidied < end;
+       map->tidied++)
+    if (map->cells[map->tidied] && !cell_key(t, map->cells, map->tidied))
+      ebb_store(&t->fast, &map->cells[map->tidied], &tombstone);
+}
+
 static ebb_status weak_map_insert(thread *t, ebb_weak_map *map, void *key, void *value) {
   EBB_ROOTS(&t->fast, map, key, value);
+  if (map->cells) weak_map_tidy(t, map);
   if ((!map->cells || 4 * (map->filled + 1) > 3 * ebb_length(map->cells)) &&
       !weak_map_rebuild(t, map))
     return EBB_ENOMEM;

@@ -56,6 +56,22 @@ TEST_WITH("pause=1us", a_collection_ends_though_an_open_object_outlasts_every_pa
   assert_true(has_numbered_nodes(nodes, 100000));
 }
 
+TEST(a_weak_map_lets_go_of_dead_entries_before_it_is_full) {
+  ebb_weak_map *map = ebb_weak_map_new(t);
+  node **keys = NULL;
+  EBB_ROOTS(t, map, keys);
+  keys = new_numbered_nodes(t, 50000);  // Just past a rebuild, to 2 MiB of cells.
+  for (size_t i = 0; i < 50000; i++) assert_ok(ebb_weak_map_put(t, map, keys[i], NULL));
+  keys = NULL;
+  for (size_t i = 0; i < 40000; i++) {
+    if (i % 4000 == 0) ebb_collect(t, EBB_FULL);
+    node *key = new_node(t, i);
+    assert_ok(ebb_weak_map_put(t, map, key, NULL));
+  }
+  ebb_collect(t, EBB_FULL);
+  assert_in_range(stats_of(t).live_bytes, 0, 3 * MIB);
+}
+
 // ---- A thread that ends with a stop pending
 
 static sem_t has_attached;
