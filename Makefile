@@ -18,6 +18,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build systemtap-sdt-dev
 TEST_PACKAGES := $(BUILD_PACKAGES) g++ clang git libcmocka-dev pkg-config python3 guile-3.0
 READER_PACKAGES := binutils gdb valgrind npm
+CLIENT_PACKAGES := libgc-dev w3m poke nix-bin neko ecl guile-3.0
 LINT_PACKAGES := $(TEST_PACKAGES) clang-format clang-tidy shellcheck mypy flake8 libgc-dev
 musl_PACKAGES := musl-tools
 aarch64_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
@@ -37,7 +38,7 @@ run: all
 	EBB_OPTIONS=log=stderr build/examples/scheme/ebb-scheme examples/scheme/programs/demo.scm
 
 test:
-	@scripts/need $(TEST_PACKAGES) $(READER_PACKAGES)
+	@scripts/need $(TEST_PACKAGES) $(READER_PACKAGES) $(CLIENT_PACKAGES)
 	$(CONFIGURE) -B build -DEBB_TESTS=ON
 	cmake --build build
 	$(CTEST) --test-dir build

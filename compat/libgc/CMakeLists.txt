@@ -25,3 +25,7 @@ file(RELATIVE_PATH installed ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_L
 make_ebb_run(installed/ebb-run ${installed})
 install(TARGETS ebb_libgc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ebb)
 install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/installed/ebb-run TYPE BIN)
+
+if(EBB_TESTS AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,2 @@
+// A library that is opened after the collector has started.
+void *plugin_global;
