@@ -23,16 +23,18 @@ size_t nursery_policy_size(const nursery_policy *n) {
 // Promoting in place moves the cost to the marker, which is free only while the marker keeps up.
 copy_limits nursery_policy_limits(const nursery_policy *n, young_report so_far) {
   size_t size = size_max(so_far.allocated, n->size);
-  double share = COPY_SHARE + 2 * n->pacing_share;
+  // Each failure in a row makes the next try a cheaper one.
+  double share = n->failures < 2 ? COPY_SHARE + n->pacing_share : COPY_SHARE / 3 * 2;
+  size_t cheap = size / 8 >> size_min(n->failures, 2);
   double program_ns = (double)so_far.program_ns * (double)size / (double)(so_far.allocated + 1);
-  return (copy_limits){size / 4 * 3, size / 8,
+  return (copy_limits){size / 4 * 3, cheap,
                        program_ns < 1e15 ? (int64_t)(program_ns * share) : EBB_FOREVER};
 }
 
 static void promote_in_place_for_a_while(nursery_policy *n, int64_t wasted_ns) {
   wasted_ns = time_min(wasted_ns, n->copy_budget_ns);  // Any more was the machine's doing.
-  n->in_place_ns = wasted_ns * (INT64_C(4) << n->failures);
-  if (n->failures < 6) n->failures++;
+  n->in_place_ns = wasted_ns * (INT64_C(3) << n->failures);
+  if (n->failures < 5) n->failures++;
 }
 
 static void resize_after_copy(nursery_policy *n, young_report report) {
