@@ -36,6 +36,7 @@ static void compact_then_write(ebb_thread *t, void *fd) {
 TEST(a_blocked_read_fills_a_pinned_buffer_while_another_thread_compacts) {
   int ends[2];
   assert_int_equal(pipe(ends), 0);
+  make_garbage(t, KIB);  // Room to slide into.
   char *bytes = new_bytes(t, 16);
   EBB_ROOTS(t, bytes);
   worker *writer = start_worker(t, compact_then_write, &ends[1]);

@@ -90,12 +90,16 @@ TEST(a_closed_upvalue_points_into_itself_wherever_it_goes) {
     upvalue *u = new_open_upvalue(t, 4, 2);
     EBB_ROOTS(t, u);
     uintptr_t before = disguised(u);
-    if (phase != EBB_IDLE) ebb_run_to(t, phase);
-    upvalue_close(t, u);
-    finish_and_churn(t);
+    ebb_collect(t, EBB_YOUNG);
     assert_int_not_equal(disguised(u), before);
+    assert_int_equal(number_of(*u->location), 2);
+    ebb_run_to(t, phase);
+    ebb_store(t, u->location, new_node(t, 9));
+    upvalue_close(t, u);
+    ebb_collect(t, EBB_YOUNG);
+    finish_and_churn(t);
     assert_ptr_equal(u->location, &u->closed);
-    assert_int_equal(number_of(u->closed), 2);
+    assert_int_equal(number_of(u->closed), 9);
   }
 }
 
@@ -196,6 +200,7 @@ TEST(a_property_that_is_read_in_any_phase_is_whole_or_gone) {
     property *all = ebb_new_array(t, &properties_type, 1);
     node *key = NULL, *got = NULL;
     EBB_ROOTS(t, all, key, got);
+    ebb_collect(t, EBB_YOUNG);
     key = new_node(t, 1);
     got = new_node(t, 2);
     property_set(t, all, 0, key, got);
