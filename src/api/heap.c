@@ -99,22 +99,26 @@ int ebb_is_heap_pointer(const ebb_heap *h, const void *address) {
          state_at(&h->space, (word)address) != PAGE_FREE;
 }
 
+// Inlined, its unused record would show stale words to a full collection's conservative scan.
+static NOINLINE void collect_in_one_pause(thread *t, ebb_collection kind) {
+  pause_record p;
+  pause_begin(&p, t, CAUSE_REQUEST);
+  if (kind == EBB_YOUNG)
+    collect_in_pause(&p, INTENT_YOUNG);
+  else
+    collect_and_compact(&p, kind == EBB_LAST_RESORT);
+  pause_end(&p);
+}
+
 void ebb_collect(ebb_thread *self, ebb_collection kind) {
   thread *t = thread_of(self);
   check_call(t, NULL, __func__);
   if ((unsigned)kind > EBB_LAST_RESORT)
     die("ebb_collect was given %d, which is not an ebb_collection", (int)kind);
-  if (kind == EBB_FULL) {
+  if (kind == EBB_FULL)
     cycle_run(t, CAUSE_REQUEST, EBB_FOREVER);
-  } else {
-    pause_record p;
-    pause_begin(&p, t, CAUSE_REQUEST);
-    if (kind == EBB_YOUNG)
-      collect_in_pause(&p, INTENT_YOUNG);
-    else
-      collect_and_compact(&p, kind == EBB_LAST_RESORT);
-    pause_end(&p);
-  }
+  else
+    collect_in_one_pause(t, kind);
   if (kind >= EBB_COMPACT) release_free_memory(t);
   if (ebb_finalizers_pending(self)) finalizer_thread_start(t->heap);
 }
