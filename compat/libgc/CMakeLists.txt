@@ -9,7 +9,8 @@ ebb_compile_as_library(ebb_libgc)
 target_compile_definitions(ebb_libgc PRIVATE CELL_HEAP=1)
 # The prototypes are in the client's gc.h. The linker drops the parts of the core that go unused.
 target_compile_options(ebb_libgc PRIVATE -Wno-missing-prototypes -fvisibility=hidden
-  -fno-semantic-interposition -ffunction-sections -fdata-sections -fno-plt)
+  -fno-semantic-interposition -ffunction-sections -fdata-sections -fno-plt
+  -ftls-model=initial-exec)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(ebb_libgc PRIVATE
   LINKER:--version-script=${exports},--gc-sections,-Bsymbolic-functions,-z,now,-z,nodelete,-z,defs)

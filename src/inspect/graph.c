@@ -201,7 +201,6 @@ static void add_if_unreached(void *context, entry *e) {
 }
 
 static void search_from_roots(graph *g) {
-  world *w = &g->heap->world;
   graph_search s = {.edges = edge_visitor_new(g, 0, add_root, &s)};
   for (; CELL_HEAP && s.root.kind < ROOT_KINDS; s.root.kind++) {
     s.edges.object = s.root.kind;
@@ -209,6 +208,7 @@ static void search_from_roots(graph *g) {
     follow_edges(g, &s.next);
   }
   if (CELL_HEAP) return;
+  world *w = &g->heap->world;
   ebb_visitor *v = &s.edges.visitor;
   v->weak = NULL;
   v->pair = NULL;

@@ -3,6 +3,7 @@
 #include "libgc.h"
 
 #define WORKERS_START_AT (8 * MIB)  // A small program starts no thread.
+#define WARM_BYTES (3 * HUGE_PAGE)
 #define MARK_ALONE_NS (30 * MICROSECOND)
 #define CLEARED_STACK_BYTES (4 * KIB)
 
@@ -38,6 +39,7 @@ bool collection_is_due(size_t fresh_bytes) {
 
 void collection_note_growth(void) {
   ebb_heap *h = heap;
+  POKE(h->space.warm_wanted, size_min(WARM_BYTES, heap_footprint(h) / 2) / PAGE_BYTES);
   if (!h->tried_workers && heap_footprint(h) >= WORKERS_START_AT) workers_start(h);
   if (PEEK(h->worker_count) && !PEEK(h->wants_warm_pages) && pages_are_running_cold(&h->space) &&
       PEEK(h->space.resident_pages) * PAGE_BYTES < heap_goal()) {
@@ -58,11 +60,13 @@ static void resize(const pause_record *p, int64_t program_ns) {
   ebb_heap *h = heap;
   h->pacer.limit = size_min(space_limit(&h->space), settings.heap_most);
   h->pacer.markers = 1;  // The pause is what marking costs, however many threads shared it.
+  int64_t pause_ns = os_now() - p->start;
   pacer_finish(&h->pacer,
                (cycle_report){.marked = cells.live_bytes,
-                              .marking_ns = os_now() - p->start,
+                              .marking_ns = pause_ns,
                               .promoted = h->cycle.promoted_before,
-                              .program_ns = program_ns},
+                              .program_ns = program_ns,
+                              .pacing_ns = pause_ns},
                0);
   h->pacer.goal = size_min(h->pacer.goal, cells.live_bytes + headroom_most());
   h->pacer.goal = heap_goal();

@@ -127,7 +127,7 @@ EXPORT int GC_invoke_finalizers(void) {
 // A finalizer that allocates must not start the next one, or the stack would grow with the queue.
 // Since it may have left by longjmp, that rule lapses after a few collections.
 bool finalizers_attend(void) {
-  static THREAD_LOCAL word resumes_at;
+  static _Thread_local word resumes_at;
   static word notified_at;
   if (LIKELY(!GC_should_invoke_finalizers()) || lock_is_held()) return false;
   word now = PEEK(GC_gc_no);

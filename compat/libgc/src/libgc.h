@@ -15,7 +15,6 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define ALIAS(name, target) EXPORT __typeof__(target) name __attribute__((alias(#target)))
-#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 enum { GC_SUCCESS, GC_DUPLICATE, GC_NO_MEMORY = 2, GC_UNIMPLEMENTED, GC_NOT_FOUND };
 
@@ -52,7 +51,7 @@ typedef struct mutator {
 } mutator;
 
 // Never NULL: a thread that is not registered has `nobody`, whose buffers are empty.
-extern INTERNAL THREAD_LOCAL mutator *self;
+extern INTERNAL _Thread_local mutator *self;
 extern INTERNAL mutator nobody, *mutators;
 
 typedef void (*callback)(void);

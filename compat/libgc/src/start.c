@@ -8,7 +8,7 @@ ebb_heap *heap;
 thread *collector;
 
 static pthread_mutex_t mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-static THREAD_LOCAL unsigned lock_depth;
+static _Thread_local unsigned lock_depth;
 
 void *must_have(void *memory) {
   if (!memory) die("no memory for the collector's bookkeeping");
@@ -59,7 +59,6 @@ static ebb_options choose_options(void) {
 }
 
 static void start(void) {
-  static carrier no_carrier;
   read_variables();
   ebb_options options = choose_options();
   ebb_heap *h = ebb_heap_create_checked(&options, EBB_ABI);
@@ -71,7 +70,6 @@ static void start(void) {
   h->nursery_limit = 0;
   collector = must_have(thread_new(h));
   collector->space = s;
-  collector->carrier = &no_carrier;
   cells_prepare(s);
   settings.stress = options.stress;
   settings.padding = GC_all_interior_pointers != 0;
@@ -86,6 +84,7 @@ static void start(void) {
 void lock(void) {
   if (lock_depth++ == 0) pthread_mutex_lock(&mutex);
   if (UNLIKELY(!heap)) start();
+  collector->carrier = carrier_current();
 }
 
 void unlock(void) {

@@ -13,7 +13,7 @@ typedef struct {
 } stack_base;
 
 mutator nobody, *mutators;
-THREAD_LOCAL mutator *self = &nobody;
+_Thread_local mutator *self = &nobody;
 static pthread_key_t exit_key;
 
 // ---- Registration
