@@ -31,6 +31,7 @@ typedef struct {
   profile *profile;
   output *out;
   uint32_t crc, length;
+  uint64_t function_count;
   word_list mappings;  // Pairs: a start and an end.
 } pprof_writer;
 
@@ -103,19 +104,18 @@ static size_t mapping_id(const pprof_writer *w, word address) {
   return 0;
 }
 
-// pprof finds the names for addresses itself. A host's frame has a function with the same id.
+// pprof finds the functions at addresses itself, and numbers them on from the count of the host's.
 static void put_location(pprof_writer *w, const interned *item) {
   profile_location place;
   memcpy(&place, item->key, sizeof place);
-  uint64_t id = item->index + 1;
   proto m = {0}, function = {0};
-  add_number(&m, LOCATION_ID, id);
+  add_number(&m, LOCATION_ID, item->index + 1);
   if (place.address) {
     add_number(&m, LOCATION_MAPPING, mapping_id(w, place.address));
     add_number(&m, LOCATION_ADDRESS, place.address);
   } else {
-    add_record(&m, LOCATION_LINE, (uint64_t[]){id, place.line}, 2);
-    add_number(&function, FUNCTION_ID, id);
+    add_record(&m, LOCATION_LINE, (uint64_t[]){++w->function_count, place.line}, 2);
+    add_number(&function, FUNCTION_ID, w->function_count);
     add_number(&function, FUNCTION_NAME, place.function);
     add_number(&function, FUNCTION_FILE, place.file);
     put_field(w, PROFILE_FUNCTION, function.bytes, function.length);

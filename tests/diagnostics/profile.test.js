@@ -13,6 +13,8 @@ function load(path) {
   const profile = Profile.decode(gunzipSync(readFileSync(path)));
   const text = index => profile.stringTable.strings[index];
   const byId = (list, id) => list.find(each => each.id === id);
+  // pprof numbers the functions that it finds on from these.
+  profile.function.forEach(({id}, index) => assert.equal(id, index + 1));
   function frameAt(id) {
     const {line: [line], mappingId, address} = byId(profile.location, id);
     if (line) {
