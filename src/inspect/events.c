@@ -66,6 +66,7 @@ static void end_phase(ebb_heap *h, int64_t now) {
   ebb_event *e = &r->ended[r->ended_count++];
   *e = event_new(EBB_EVENT_PHASE, names[r->phase], r->phase_start, now);
   e->number = r->cycle.number;
+  if (r->phase == PHASE_MARKING) r->cycle.mark_ns = e->duration_ns;
 }
 
 static void end_cycle(ebb_heap *h, int64_t now) {
@@ -74,7 +75,6 @@ static void end_cycle(ebb_heap *h, int64_t now) {
   *e = r->cycle;
   e->duration_ns = now - e->start_ns;
   e->bytes_after = heap_occupied(h);
-  e->mark_ns = (int64_t)PEEK(h->stats.mark_ns);
   e->mark_work_ns = PEEK(h->marking_ns);
   e->live_bytes = PEEK(h->stats.live_bytes);
   e->goal_bytes = h->pacer.goal;

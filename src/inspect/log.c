@@ -70,8 +70,8 @@ static void put_full(output *o, const ebb_event *e) {
       time_text(e->mark_ns).text, time_text(e->mark_work_ns).text, size_text(e->live_bytes).text,
       size_text(e->goal_bytes).text);
   put_heap_sizes(o, e);
-  put(o, "; %" PRIu64 " pause%s in %s, longest %s", e->pause_count, e->pause_count == 1 ? "" : "s",
-      time_text(e->duration_ns).text, time_text(e->pause_max_ns).text);
+  put(o, "; took %s with %" PRIu64 " pause%s, longest %s", time_text(e->duration_ns).text,
+      e->pause_count, e->pause_count == 1 ? "" : "s", time_text(e->pause_max_ns).text);
 }
 
 static void put_excuse(output *o, const ebb_event *e, int64_t goal) {

@@ -31,8 +31,7 @@ typedef struct {
   profile *profile;
   output *out;
   uint32_t crc, length;
-  uint64_t function_count;
-  word_list mappings;  // Pairs: a start and an end.
+  uint64_t function_count, mapping_count;
 } pprof_writer;
 
 // ---- Encoding
@@ -85,35 +84,19 @@ static void put_field(pprof_writer *w, unsigned field, const void *bytes, size_t
 
 // ---- The parts
 
-static void put_mapping(void *context, const code_mapping *mapping) {
-  pprof_writer *w = context;
-  if (!word_list_reserve(&w->mappings, 2)) return;
-  w->mappings.items[w->mappings.count++] = mapping->start;
-  w->mappings.items[w->mappings.count++] = mapping->end;
-  proto m = {0};
-  add_record(&m, PROFILE_MAPPING,
-             (uint64_t[]){w->mappings.count / 2, mapping->start, mapping->end, mapping->offset,
-                          profile_text(w->profile, mapping->path)},
-             5);
-  put_block(w, &m, false);
-}
-
-static size_t mapping_id(const pprof_writer *w, word address) {
-  for (size_t i = 0; i < w->mappings.count; i += 2)
-    if (address >= w->mappings.items[i] && address < w->mappings.items[i + 1]) return i / 2 + 1;
-  return 0;
-}
-
-// pprof finds the functions at addresses itself, and numbers them on from the count of the host's.
-static void put_location(pprof_writer *w, const interned *item) {
+// pprof may find more functions in the files, and numbers them on from the count of these.
+static void put_location(pprof_writer *w, interned *item, const code_mapping *mapping) {
   profile_location place;
   memcpy(&place, item->key, sizeof place);
+  if (mapping && (place.address < mapping->start || place.address >= mapping->end)) return;
+  if (item->values[LAST_WRITTEN] == w->profile->times_written) return;
+  item->values[LAST_WRITTEN] = w->profile->times_written;
+  if (mapping) place.function = profile_text(w->profile, os_function_at(mapping, place.address));
   proto m = {0}, function = {0};
   add_number(&m, LOCATION_ID, item->index + 1);
-  if (place.address) {
-    add_number(&m, LOCATION_MAPPING, mapping_id(w, place.address));
-    add_number(&m, LOCATION_ADDRESS, place.address);
-  } else {
+  add_number(&m, LOCATION_MAPPING, mapping ? w->mapping_count : 0);
+  add_number(&m, LOCATION_ADDRESS, place.address);
+  if (place.function || !place.address) {
     add_record(&m, LOCATION_LINE, (uint64_t[]){++w->function_count, place.line}, 2);
     add_number(&function, FUNCTION_ID, w->function_count);
     add_number(&function, FUNCTION_NAME, place.function);
@@ -121,6 +104,26 @@ static void put_location(pprof_writer *w, const interned *item) {
     put_field(w, PROFILE_FUNCTION, function.bytes, function.length);
   }
   put_field(w, PROFILE_LOCATION, m.bytes, m.length);
+}
+
+// Those in a mapping, or with none, all that are left.
+static void put_locations(pprof_writer *w, const code_mapping *mapping) {
+  const intern_table *locations = &w->profile->locations;
+  for (size_t i = 0; i < locations->items.count; i++)
+    put_location(w, intern_at(locations, i), mapping);
+}
+
+// It has no build id, and says that its functions are named: Go's pprof would lose those that GCC
+// has cloned.
+static void put_mapping(void *context, const code_mapping *mapping) {
+  pprof_writer *w = context;
+  proto m = {0};
+  add_record(&m, PROFILE_MAPPING,
+             (uint64_t[]){++w->mapping_count, mapping->start, mapping->end, mapping->offset,
+                          profile_text(w->profile, mapping->path), 0, true},
+             7);
+  put_block(w, &m, false);
+  put_locations(w, mapping);
 }
 
 static void put_sample(pprof_writer *w, const interned *item) {
@@ -166,10 +169,10 @@ ebb_status pprof_write(profile *p, output *o) {
   pprof_writer w = {p, o, .crc = UINT32_MAX};
   pthread_mutex_lock(&p->mutex);
   (void)fwrite(gzip_head, 1, sizeof gzip_head, o->file);
+  p->times_written++;
   put_description(&w);
   os_each_code_mapping(put_mapping, &w);
-  for (size_t i = 0; i < p->locations.items.count; i++)
-    put_location(&w, intern_at(&p->locations, i));
+  put_locations(&w, NULL);
   for (size_t i = 0; i < p->sites.items.count; i++) put_sample(&w, intern_at(&p->sites, i));
   for (size_t i = 0; i < p->strings.items.count; i++)
     put_field(&w, PROFILE_STRING, intern_at(&p->strings, i)->key,
@@ -179,7 +182,6 @@ ebb_status pprof_write(profile *p, output *o) {
   put_block(&w, &(proto){0}, true);
   put_little_endian(o, ~w.crc, 4);
   put_little_endian(o, w.length, 4);
-  free(w.mappings.items);
   if (output_close(o) != EBB_OK) return EBB_EIO;
   return is_whole ? EBB_OK : fail(EBB_ENOMEM, "malloc failed, so the profile lacks some samples");
 }

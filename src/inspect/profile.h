@@ -14,6 +14,7 @@ enum { FRAMES_MOST = 64, PROFILE_TEXT_BYTES = 1024 };
 typedef struct {
   word address, function, file, line;
 } profile_location;
+enum { LAST_WRITTEN };  // A location's value: `times_written`, as it was then.
 
 // Samples that are alike in all of this are counted together. The key ends with its last location.
 typedef struct {
@@ -26,7 +27,7 @@ typedef struct {
   bool was_started;
   pthread_mutex_t mutex;  // Guards the rest.
   size_t rate;
-  uint64_t draws;
+  uint64_t draws, times_written;
   ebb_frames_fn get_frames;
   void *frames_data;
   intern_table strings, locations, sites;

@@ -56,7 +56,10 @@ INTERNAL size_t os_backtrace(word *addresses, size_t most);
 typedef struct {
   word start, end, offset;
   const char *path;
+  struct symbol_table *symbols;
 } code_mapping;
+// From the file's symbols, or NULL. The name lasts as long as the mapping is being visited.
+INTERNAL const char *os_function_at(const code_mapping *mapping, word address);
 INTERNAL void os_each_code_mapping(void (*each)(void *context, const code_mapping *mapping),
                                    void *context);
 

@@ -6,7 +6,9 @@ endif()
 ebb_add_cmocka_tests(events_test.c reports_test.c)
 
 add_executable(scenes scenes.c)
+add_executable(costs costs.c)
 target_link_libraries(scenes PRIVATE ebb::ebb)
+target_link_libraries(costs PRIVATE ebb::ebb)
 # ebb_parts is first compiled once Valgrind's header is installed. It is never built with ASan.
 add_executable(stale stale.c)
 add_executable(stale_asan stale.c)

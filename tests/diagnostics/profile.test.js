@@ -1,4 +1,4 @@
-// Profiles, as pprof-format decodes them. As in pprof, addr2line names the addresses.
+// Profiles, as pprof-format decodes them. addr2line checks the name at each address.
 import assert from 'node:assert/strict';
 import {readFileSync} from 'node:fs';
 import {resolve} from 'node:path';
@@ -17,14 +17,13 @@ function load(path) {
   profile.function.forEach(({id}, index) => assert.equal(id, index + 1));
   function frameAt(id) {
     const {line: [line], mappingId, address} = byId(profile.location, id);
-    if (line) {
-      const {name, filename} = byId(profile.function, line.functionId);
-      return {name: text(name), file: text(filename), line: line.line};
-    }
-    const {memoryStart, fileOffset, filename} = byId(profile.mapping, mappingId);
+    const {name, filename} = byId(profile.function, line.functionId);
+    if (address) assert.equal(text(name), functionAt(byId(profile.mapping, mappingId), address));
+    return {name: text(name), file: text(filename), line: line.line};
+  }
+  function functionAt({memoryStart, fileOffset, filename}, address) {
     const offset = (BigInt(address) - BigInt(memoryStart) + BigInt(fileOffset)).toString(16);
-    const {stdout} = run('addr2line', ['-fie', text(filename), offset]);
-    return {name: stdout.trim().split('\n').at(-2)};
+    return run('addr2line', ['-fie', text(filename), offset]).stdout.trim().split('\n').at(-2);
   }
   return profile.sample.map(sample => ({
     frame: depth => frameAt(sample.locationId.at(depth)),
