@@ -2,7 +2,8 @@
 //
 // Invariant: an old object is CHANGING from its first such call until the next young collection,
 // which scans it whole. Before that call returns, the writer has done what the cycle would do with
-// the object (shaded its slots, or cleared its dead weak ones), so nobody traces it meanwhile.
+// the object (shaded its slots, or cleared its dead weak ones), so nobody runs its trace function
+// meanwhile. A marker may still read a plain object's slots, and any word it finds there is safe.
 #include "collect/heap.h"
 
 void ebb_will_change_slow(ebb_thread *self, void *target) {

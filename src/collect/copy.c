@@ -387,7 +387,9 @@ static void undo_copies(copier *c, ebb_heap *h) {
 
 // Evacuation needs a copy that succeeds, and a collection that was asked for should move things.
 static copy_limits limits_for(const pause_record *p) {
-  copy_limits limits = nursery_policy_limits(&p->owner->heap->nursery, p->young);
+  const ebb_heap *h = p->owner->heap;
+  copy_limits limits =
+      nursery_policy_limits(&h->nursery, p->young, pacer_marking_ns_per_byte(&h->pacer));
   bool is_routine = p->cause == CAUSE_ALLOCATION || p->cause == CAUSE_PROGRESS;
   if (is_routine && p->phase_before != PHASE_EVACUATING) return limits;
   size_t most = p->cause == CAUSE_STRESS ? SIZE_MAX : size_max(limits.most, ALWAYS_WORTH_COPYING);

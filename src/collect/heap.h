@@ -55,7 +55,7 @@ typedef struct {
   size_t bytes_before;
   size_t promoted_before;  // Between the start of the cycle before and its own,
   int64_t program_ns;      // in this much of the program's time.
-  int64_t pacing_ns;
+
   size_t promoted_at_phase;  // heap->promoted when the present phase began.
   uint64_t allocated_at_start;
   uint32_t evacuated;      // Sparse pages dealt with so far.
@@ -87,8 +87,9 @@ struct ebb_heap {
   nursery_policy nursery;
   cycle_state cycle;
   uint64_t cycles_started, cycles_finished;
-  bool is_held;     // Only the thread that drives the cycle may advance it.
-  bool is_drained;  // And has driven it to EBB_MARK_DRAINED.
+  uint64_t fragmented_until;  // A number of cycles started.
+  bool is_held;               // Only the thread that drives the cycle may advance it.
+  bool is_drained;            // And has driven it to EBB_MARK_DRAINED.
   size_t nursery_limit;
   double survival;         // The share of this nursery that is expected to be promoted.
   double hole_miss_share;  // Of what is promoted, the share that fits no hole.

@@ -101,10 +101,7 @@ void young_collect(pause_record *p) {
   young_report *report = &p->young;
   *report = (young_report){.outcome = YOUNG_NOT_TRIED,
                            .allocated = w->nursery_bytes,
-                           .pacing_ns = SEQ_SWAP(h->pacing_ns, 0)};
-  report->program_ns =
-      p->start - h->last_young_end - time_min(report->pacing_ns, p->start - h->last_young_end);
-  h->cycle.pacing_ns += report->pacing_ns;
+                           .program_ns = p->start - h->last_young_end};
   bool is_empty = h->space.nursery == NO_PAGE && !w->changed.chunks && !w->changed_overflowed &&
                   !w->is_conservative;
   if (is_empty)

@@ -46,12 +46,6 @@ static uint32_t unlist_page(space *s, unsigned bin, uint32_t *link) {
   return p;
 }
 
-static uint32_t take_page_with_hole(space *s, size_t bytes) {
-  for (unsigned bin = HOLE_BINS; bin-- > first_bin_that_fits(bytes);)
-    if (s->with_holes[bin] != NO_PAGE) return unlist_page(s, bin, &s->with_holes[bin]);
-  return NO_PAGE;
-}
-
 static bool page_has_hole(const space *s, uint32_t p, size_t bytes) {
   for (size_t to = p * PAGE_WORDS, end = to + PAGE_WORDS, from;
        (from = bits_find(s->used, to, end, false)) < end;) {
@@ -59,6 +53,17 @@ static bool page_has_hole(const space *s, uint32_t p, size_t bytes) {
     if ((to - from) * WORD_BYTES >= bytes) return true;
   }
   return false;
+}
+
+// Holes vary about their mean, so the next two bins down are worth a look.
+static uint32_t take_page_with_hole(space *s, size_t bytes) {
+  unsigned fits = first_bin_that_fits(bytes);
+  for (unsigned bin = HOLE_BINS; --bin > 0 && bin + 2 >= fits;) {
+    uint32_t p = s->with_holes[bin];
+    if (p != NO_PAGE && (bin >= fits || page_has_hole(s, p, bytes)))
+      return unlist_page(s, bin, &s->with_holes[bin]);
+  }
+  return NO_PAGE;
 }
 
 // A mean says nothing of the largest hole, so a full heap looks at the pages themselves. Those that
@@ -88,7 +93,8 @@ uint32_t small_page_take(space *s, size_t bytes, bool holes_first) {
     s->holes_given += s->pages[p].free_bytes;
     return p;
   }
-  if (holes_first && s->hole_bytes > MIB) s->holes_missed += PAGE_BYTES;
+  bool holes_matter = s->hole_bytes > s->pages_in_use * PAGE_BYTES / 8;
+  if (holes_first) *(holes_matter ? &s->holes_missed : &s->holes_given) += PAGE_BYTES;
   p = pages_take(s, 1);
   return p == NO_PAGE ? search_for_hole(s, bytes) : p;
 }

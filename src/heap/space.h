@@ -127,7 +127,8 @@ typedef struct space {
   size_t hole_bytes;                                // In the lists below, but for bin 0.
   size_t waste_bytes;                               // In bin 0.
   uint32_t with_holes[HOLE_BINS], with_cells[CELL_CLASSES];
-  size_t holes_given, holes_missed;  // Bytes handed out lately, while there were holes to give.
+  size_t holes_given, holes_missed;  // Bytes asked for lately: those for which many holes were no
+                                     // use, and the rest.
   uint32_t nursery;
   uint32_t quarantine_head, quarantine_tail, quarantine_count;
 

@@ -13,6 +13,7 @@ nursery_policy nursery_policy_new(size_t limit, int64_t pause_goal_ns) {
   size_t largest = size_min(NURSERY_MOST, limit / 4);
   return (nursery_policy){.size = size_min(NURSERY_FIRST, largest),
                           .largest = largest,
+                          .ceiling = largest,
                           .copy_budget_ns = pause_goal_ns / 2};  // The rest is for an undo.
 }
 
@@ -20,15 +21,17 @@ size_t nursery_policy_size(const nursery_policy *n) {
   return nursery_policy_copies(n) ? n->size : size_min(n->largest, NURSERY_IN_PLACE);
 }
 
-// Promoting in place moves the cost to the marker, which is free only while the marker keeps up.
-copy_limits nursery_policy_limits(const nursery_policy *n, young_report so_far) {
+// A copy is worth a share of the program's time, or what marking would cost to get rid of half a
+// nursery of garbage. Each failure in a row makes the next try a cheaper one.
+copy_limits nursery_policy_limits(const nursery_policy *n, young_report so_far,
+                                  double marking_ns_per_byte) {
   size_t size = size_max(so_far.allocated, n->size);
-  // Each failure in a row makes the next try a cheaper one.
-  double share = n->failures < 2 ? COPY_SHARE + n->pacing_share : COPY_SHARE / 3 * 2;
-  size_t cheap = size / 8 >> size_min(n->failures, 2);
   double program_ns = (double)so_far.program_ns * (double)size / (double)(so_far.allocated + 1);
-  return (copy_limits){size / 4 * 3, cheap,
-                       program_ns < 1e15 ? (int64_t)(program_ns * share) : EBB_FOREVER};
+  double worth_ns = program_ns * (n->failures < 2 ? COPY_SHARE : COPY_SHARE / 2);
+  double saved_ns = (double)size / 2 * marking_ns_per_byte;
+  if (saved_ns > worth_ns) worth_ns = saved_ns;
+  return (copy_limits){size / 4 * 3, size / 8 >> size_min(n->failures, 2),
+                       worth_ns < 1e15 ? (int64_t)worth_ns : EBB_FOREVER};
 }
 
 static void promote_in_place_for_a_while(nursery_policy *n, int64_t wasted_ns) {
@@ -44,13 +47,12 @@ static void resize_after_copy(nursery_policy *n, young_report report) {
     return;  // Cut short, so it says little about a full one.
   else if (report.pause_ns < n->copy_budget_ns / 3 && report.pause_ns * 100 > report.program_ns)
     n->size *= 2;
+  if (report.pause_ns < n->copy_budget_ns / 3)
+    n->ceiling = size_min(n->ceiling + n->ceiling / 2, n->largest);
   n->failures = 0;
 }
 
 void nursery_policy_update(nursery_policy *n, young_report report, size_t room) {
-  double weight = (double)size_min(report.allocated, n->largest) / (double)(2 * n->largest);
-  double paced = (double)report.pacing_ns / (double)(report.program_ns + report.pacing_ns + 1);
-  n->pacing_share += (paced - n->pacing_share) * weight;
   switch (report.outcome) {
     case YOUNG_COPIED: resize_after_copy(n, report); break;
     case YOUNG_NOT_TRIED: n->in_place_ns -= time_min(n->in_place_ns, report.program_ns); break;
@@ -60,9 +62,10 @@ void nursery_policy_update(nursery_policy *n, young_report report, size_t room) 
       break;
     case YOUNG_OUT_OF_TIME:
     case YOUNG_NO_ROOM:
-      n->size /= 2;
+      n->ceiling = n->size /= 2;
       promote_in_place_for_a_while(n, report.pause_ns);
       break;
   }
-  n->size = size_min(size_max(size_min(n->size, room / 2), NURSERY_LEAST), n->largest);
+  n->ceiling = size_min(size_max(n->ceiling, NURSERY_LEAST), n->largest);
+  n->size = size_min(size_max(size_min(n->size, room / 2), NURSERY_LEAST), n->ceiling);
 }

@@ -82,7 +82,12 @@ void pacer_finish(pacer *p, cycle_report report, size_t nursery) {
   p->lead = size_max(measured, (measured + p->lead) / 2);
   p->percent = next_percent(p, report);
   p->live = report.marked;
+  p->marking_ns = report.marking_ns;
   pacer_set_nursery(p, nursery);
+}
+
+double pacer_marking_ns_per_byte(const pacer *p) {
+  return (double)p->marking_ns / (double)(headroom(p) + 1);
 }
 
 size_t pacer_external_trigger(const pacer *p, size_t retained) {

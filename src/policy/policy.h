@@ -7,15 +7,16 @@
 // ---- pacer.c: how large the heap may grow, when marking starts, and who must help it.
 
 typedef struct {
-  size_t limit;      // What the heap's pages may hold.
-  unsigned markers;  // Threads that mark without holding the program up.
-  size_t live;       // As the last cycle found.
-  size_t lead;       // What the program would promote during a marking that it did not help.
-  size_t percent;    // Of `live`, that the headroom may grow by.
-  size_t goal;       // For old and young together.
-  size_t occupied;   // When this marking began.
-  size_t runway;     // What may be promoted while marking `live` bytes,
-  size_t extension;  // and while marking the rest, should the live data have grown.
+  size_t limit;        // What the heap's pages may hold.
+  unsigned markers;    // Threads that mark without holding the program up.
+  size_t live;         // As the last cycle found.
+  size_t lead;         // What the program would promote during a marking that it did not help.
+  int64_t marking_ns;  // What the last cycle took, over all threads.
+  size_t percent;      // Of `live`, that the headroom may grow by.
+  size_t goal;         // For old and young together.
+  size_t occupied;     // When this marking began.
+  size_t runway;       // What may be promoted while marking `live` bytes,
+  size_t extension;    // and while marking the rest, should the live data have grown.
 } pacer;
 
 typedef struct {
@@ -36,6 +37,8 @@ INTERNAL bool pacer_should_start(const pacer *p, size_t occupied, size_t promote
 INTERNAL void pacer_start(pacer *p, size_t occupied);
 INTERNAL bool pacer_is_behind(const pacer *p, size_t promoted, size_t marked);
 INTERNAL void pacer_finish(pacer *p, cycle_report report, size_t nursery);
+// What a byte of garbage in the old space costs in marking.
+INTERNAL double pacer_marking_ns_per_byte(const pacer *p);
 // How much native memory may be owned before a cycle is due; `retained` is what survived the last.
 INTERNAL size_t pacer_external_trigger(const pacer *p, size_t retained);
 
@@ -43,10 +46,11 @@ INTERNAL size_t pacer_external_trigger(const pacer *p, size_t retained);
 
 typedef struct {
   size_t size, largest;
+  size_t ceiling;  // Lower than `largest` after a copy that ran out of time.
   int64_t copy_budget_ns;
   int64_t in_place_ns;  // While positive, nurseries are promoted without trying to copy.
-  double pacing_share;  // Of the program's time, lately.
-  unsigned failures;    // In a row.
+
+  unsigned failures;  // In a row.
 } nursery_policy;
 
 typedef enum {
@@ -60,7 +64,7 @@ typedef enum {
 typedef struct {
   young_outcome outcome;
   size_t allocated, survived;
-  int64_t pause_ns, program_ns, pacing_ns;  // The last two since the young collection before.
+  int64_t pause_ns, program_ns;
 } young_report;
 
 // A copy gives up beyond `most` bytes, or beyond both `cheap` bytes and `worth_ns`.
@@ -71,7 +75,8 @@ typedef struct {
 
 INTERNAL nursery_policy nursery_policy_new(size_t limit, int64_t pause_goal_ns);
 INTERNAL void nursery_policy_update(nursery_policy *n, young_report report, size_t room);
-INTERNAL copy_limits nursery_policy_limits(const nursery_policy *n, young_report so_far);
+INTERNAL copy_limits nursery_policy_limits(const nursery_policy *n, young_report so_far,
+                                           double marking_ns_per_byte);
 INTERNAL size_t nursery_policy_size(const nursery_policy *n);
 static inline bool nursery_policy_copies(const nursery_policy *n) { return n->in_place_ns <= 0; }
 
