@@ -80,22 +80,17 @@ EBB_INLINE void *ebb_new_flex(ebb_thread *t, const ebb_type *type, size_t length
   int is_small = length < EBB_SMALL_MAX && (type->size | type->element_size) < EBB_SMALL_MAX;
   size_t bytes = (type->size + length * type->element_size + 7) & ~(size_t)7;
   if (bytes == 0) bytes = 8;
+  uintptr_t header = t->cursor, end = header + 8 + bytes;
+  // A literal NULL for failure would have gcc warn about every caller that does not check.
   if (__builtin_expect(!is_small || bytes >= EBB_SMALL_MAX || !EBB_IS_INLINE_(type) ||
-                           (length && !type->element_size),
+                           (length && !type->element_size) || end > EBB_LIMIT_(t),
                        0))
     return ebb_new_slow(t, type, length);
-  uintptr_t header = t->cursor, end = header + 8 + bytes;
+  t->cursor = end;
+  *(uintptr_t *)header = (uintptr_t)type + (EBB_IS_SPECIAL_(type) ? EBB_HEADER_SPECIAL : 0) +
+                         ((uintptr_t)length << EBB_LENGTH_SHIFT);
   void *object = (void *)(header + 8);
-  if (__builtin_expect(end > EBB_LIMIT_(t), 0)) {
-    object = ebb_new_slow(t, type, length);
-    if (!object) return NULL;
-  } else {
-    t->cursor = end;
-    *(uintptr_t *)header = (uintptr_t)type + (EBB_IS_SPECIAL_(type) ? EBB_HEADER_SPECIAL : 0) +
-                           ((uintptr_t)length << EBB_LENGTH_SHIFT);
-    if (!object) __builtin_unreachable();  // Spares the caller's check.
-  }
-  // After the paths meet, so that the compiler can drop the stores that the caller overwrites.
+  if (!object) __builtin_unreachable();  // Spares the caller's check.
   return __builtin_memset(object, 0, bytes);
 }
 
