@@ -4,9 +4,6 @@ function(ebb_wrap target)
   target_link_options(${target} PUBLIC ${ARGN})
 endfunction()
 
-# qemu-user has its own memory, and cannot start a thread in the child of a threaded program.
-add_compile_definitions(IS_EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING_EMULATOR}>)
-
 file(GLOB tests CONFIGURE_DEPENDS *_test.c)
 ebb_add_cmocka_tests(${tests})
 

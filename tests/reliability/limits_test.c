@@ -28,10 +28,6 @@ static size_t fill_and_recover(ebb_thread *t) {
   return filled;
 }
 
-static void skip_unless_memory_is_the_programs_own(void) {
-  if (is_sanitized() || IS_EMULATED) skip();
-}
-
 // ---- cgroups
 
 static const simulated_file version_2[] = {{"/proc/self/cgroup", "0::/outer/inner\n"},
@@ -52,7 +48,7 @@ static void fill_within_the_limit(ebb_thread *t) {
 }
 
 static void run_simulated(simulation limits, const char *options, test_body *body) {
-  skip_unless_memory_is_the_programs_own();
+  skip_if_sanitized();
   simulated = limits;
   output_of_succeeding(options, body);
   simulated = (simulation){0};
@@ -132,10 +128,10 @@ static const simulation large_machine = {.files = no_cgroup, .physical_bytes = 3
 
 // The arrays are never written, so they take addresses and no memory.
 static void hold_twelve_gibibytes(ebb_thread *t) {
-  void **arrays = new_refs(t, 48);
+  void **arrays = new_refs(t, 24);
   node **nodes = NULL;
   EBB_ROOTS(t, arrays, nodes);
-  for (size_t i = 0; i < 48; i++) ebb_store(t, &arrays[i], new_bytes(t, 256 * MIB));
+  for (size_t i = 0; i < 24; i++) ebb_store(t, &arrays[i], new_bytes(t, 512 * MIB));
   nodes = new_numbered_nodes(t, 500000);
   assert_true((uintptr_t)nodes[499999] - (uintptr_t)arrays[0] > 12000 * MIB);
   ebb_collect(t, EBB_FULL);

@@ -12,7 +12,7 @@ TEST_WITHOUT_HEAP(threads_see_what_a_plain_model_says_in_every_combination_of_op
   assert_true(total.mark_overflows && total.remembered_overflows && total.memory_stalls);
   assert_true(model_tally.deaths && model_tally.clearings && model_tally.deliveries);
   assert_true(model_tally.resurrections && model_tally.refusals);
-  assert_true(model_tally.forks || IS_EMULATED || is_sanitized());
+  assert_true(model_tally.forks || is_sanitized());
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -2,7 +2,7 @@
 // the collector enough work to be caught in the middle of, and pages worth evacuating.
 #include "reliability/model/model.h"
 
-enum { SHELVES = 24, SHELF_LENGTH = 384, PARCEL_MOST = 40 };
+enum { SHELF_LENGTH = 384, PARCEL_MOST = 40 };
 
 void drop_litter(actor *a, size_t most_bytes) {
   for (size_t left = roll(a, most_bytes / NODE_BYTES); left && ebb_new(a->t, &node_type); left--) {
@@ -10,19 +10,19 @@ void drop_litter(actor *a, size_t most_bytes) {
 }
 
 void ballast_create(actor *a) {
-  a->land->range.ballast = new_refs(a->t, SHELVES);
-  for (size_t i = 0; i < SHELVES; i++)
+  a->land->range.ballast = new_refs(a->t, a->trial->shelves);
+  for (size_t i = 0; i < a->trial->shelves; i++)
     ebb_store(a->t, &a->land->range.ballast[i], new_numbered_nodes(a->t, SHELF_LENGTH));
 }
 
 // Now and then it rewrites enough old slots to overflow a small heap's remembered set.
 void ballast_churn(actor *a) {
-  size_t count = roll(a, 32) ? roll(a, 2 * SHELF_LENGTH) : SHELVES * SHELF_LENGTH;
-  size_t start = roll(a, SHELVES * SHELF_LENGTH), stride = 1 + roll(a, 8);
+  size_t count = roll(a, 32) ? roll(a, 2 * SHELF_LENGTH) : a->trial->shelves * SHELF_LENGTH;
+  size_t start = roll(a, a->trial->shelves * SHELF_LENGTH), stride = 1 + roll(a, 8);
   for (size_t i = start; i < start + count; i++) {
     size_t number = i % SHELF_LENGTH;
     node *fresh = i % stride == 0 || stride < 5 ? ebb_new(a->t, &node_type) : NULL;
-    node **slot = &a->land->range.ballast[i / SHELF_LENGTH % SHELVES][number];
+    node **slot = &a->land->range.ballast[i / SHELF_LENGTH % a->trial->shelves][number];
     require(!*slot || (*slot)->number == number);
     if (fresh) fresh->number = number;
     ebb_store(a->t, slot, fresh);
@@ -30,7 +30,7 @@ void ballast_churn(actor *a) {
 }
 
 void ballast_check(actor *a) {
-  for (size_t i = 0; i < SHELVES; i++)
+  for (size_t i = 0; i < a->trial->shelves; i++)
     for (size_t number = 0; number < SHELF_LENGTH; number++) {
       const node *found = a->land->range.ballast[i][number];
       require(!found || found->number == number);

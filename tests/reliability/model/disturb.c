@@ -5,21 +5,11 @@
 #include "reliability/model/model.h"
 #include "reliability/wrap.h"
 
-static _Atomic uint64_t next_seed;
-static atomic_bool injects_failures;
-static atomic_int failures_held;
-
-void disturb_begin(uint64_t seed, bool fails) {
-  next_seed = seed;
-  injects_failures = fails;
-}
-
-void disturb_hold_failures(int change) { failures_held += change; }
-
 // Relaxed throughout, or ThreadSanitizer would take these for orderings of the library's.
 static bool one_in(size_t bound) {
   static _Thread_local uint64_t state;
-  if (!state) state = atomic_fetch_add_explicit(&next_seed, 0x9e3779b9, memory_order_relaxed) | 1;
+  if (!state)
+    state = atomic_fetch_add_explicit(&disturbance_seed, 0x9e3779b9, memory_order_relaxed) | 1;
   return random_below(&state, bound) == 0;
 }
 
@@ -31,8 +21,7 @@ static void linger(void) {
 }
 
 static bool fails_one_in(size_t bound) {
-  return atomic_load_explicit(&injects_failures, memory_order_relaxed) &&
-         !atomic_load_explicit(&failures_held, memory_order_relaxed) && one_in(bound);
+  return !atomic_load_explicit(&failures_held, memory_order_relaxed) && one_in(bound);
 }
 
 // The library's own names may not meet the tests', so its types are opaque here.

@@ -89,7 +89,7 @@ typedef struct trial {
   uint64_t seed;
   char options[160];
   bool is_conservative, is_tight, is_tagged, is_disturbed, may_fork;
-  size_t turns;
+  size_t shelves;  // Of ballast, in each territory.
   ebb_heap *heap;
   ebb_side_table *side_table;
   void **mailboxes;  // Its monitor lets one thread at a time run finalizers.
@@ -102,13 +102,20 @@ typedef struct actor {
   trial *trial;
   territory *land;
   uint64_t random;
+  const uint8_t *script;  // A fuzzer's choices, which come before the random ones.
+  size_t script_left;
   bool holds_collections;  // Only one thread may.
   bool is_forked;
   void **hands;  // Root slots.
   cell_id held[HANDS];
 } actor;
 
-static inline size_t roll(actor *a, size_t bound) { return random_below(&a->random, bound); }
+static inline size_t roll(actor *a, size_t bound) {
+  size_t choice = 0, range = 1;
+  for (; range < bound && a->script_left; range *= 256, a->script_left--)
+    choice = choice * 256 + *a->script++;
+  return range < bound ? random_below(&a->random, bound) : choice % bound;
+}
 
 // What happened in all runs so far, so that a test can require that it did.
 typedef struct tally {
@@ -171,13 +178,14 @@ void exhaust_heap(actor *a);
 
 // ---- disturb.c: delays and failures at the collector's hand-over points
 
-void disturb_begin(uint64_t seed, bool fails);
-void disturb_hold_failures(int change);  // Counted.
+extern _Atomic uint64_t disturbance_seed;
+extern atomic_int failures_held;  // None is injected while this is above zero.
 
 // ---- trial.c
 
 enum { COMBINATIONS = 48 };  // Consecutive seeds go through them all.
 // Aborts at a fault, after printing the seed. Adds the heap's counts to `total`.
 void run_trial(uint64_t seed, size_t turns, ebb_stats *total);
+void run_script(const uint8_t *bytes, size_t size);  // On one thread, for a fuzzer.
 
 #endif

@@ -7,6 +7,8 @@
 #include "reliability/model/model.h"
 
 tally model_tally;
+_Atomic uint64_t disturbance_seed;
+atomic_int failures_held = 1;
 
 record *record_of(actor *a, cell_id id) {
   record *r = &a->land->records[id % RECORDS];
@@ -214,7 +216,7 @@ static void audit(actor *a, record *r, bool is_exact) {
 // A stale word on a stack may keep anything, and so may a thread that a fork has left behind.
 void settle(actor *a) {
   bool is_exact = !a->trial->is_conservative && !a->is_forked;
-  disturb_hold_failures(1);
+  failures_held++;
   empty_hands(a);
   // With its chunks used up, a marker keeps what is weakly held for one more collection.
   for (int spare = a->trial->is_tight ? 3 : 0;;) {
@@ -223,7 +225,7 @@ void settle(actor *a) {
     if (!is_exact || all_garbage_is_gone(a)) break;
     require(spare-- > 0);
   }
-  disturb_hold_failures(-1);
+  failures_held--;
   note_lapses(a);
   bool is_sure[RECORDS];
   for (size_t i = 0; i < RECORDS; i++) is_sure[i] = a->land->records[i].is_reached;

@@ -1,13 +1,12 @@
 // One run of the model: its options, which follow from its seed, and the threads that come and go.
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "reliability/model/model.h"
 
-enum { THREADS = 4, TURNS_PER_THREAD = 8, STEPS_PER_TURN = 64, HANG_SECONDS = 100 };
+enum { THREADS = 4, TURNS_PER_THREAD = 8, STEPS_PER_TURN = 64, SHELVES = 24, HANG_SECONDS = 100 };
 
 static char replay[256];
 
@@ -25,7 +24,6 @@ static void choose_options(trial *run) {
   run->is_tight = seed & 2;
   run->is_tagged = random_below(&random, 2);
   run->is_disturbed = random_below(&random, 3) == 0;
-  run->may_fork = !IS_EMULATED && !is_sanitized();
   size_t gc_threads = seed & 8 ? 1 + random_below(&random, 3) : 0;
   bool is_manual = random_below(&random, 2);
   size_t checks = random_below(&random, 16);
@@ -81,10 +79,10 @@ static void *live_briefly(void *argument) {
   return NULL;
 }
 
-static void run_threads(actor *host) {
+static void run_threads(actor *host, size_t turns) {
   pthread_t ids[THREADS];
   actor actors[THREADS];
-  size_t count = host->trial->turns / TURNS_PER_THREAD;
+  size_t count = turns / TURNS_PER_THREAD;
   ebb_blocking_enter(host->t);
   for (size_t i = 0; i < count + THREADS; i++) {
     size_t place = i % THREADS;
@@ -111,23 +109,10 @@ static ebb_heap *create_heap(const trial *run) {
   return ebb_heap_create(&options);
 }
 
-void run_trial(uint64_t seed, size_t turns, ebb_stats *total) {
-  trial *run = calloc(1, sizeof *run);
-  require(run);
-  run->seed = seed;
-  run->turns = turns;
-  choose_options(run);
-  (void)snprintf(replay, sizeof replay, "To replay: make soak SEED=%llu  (%s%s%s)\n",
-                 (unsigned long long)seed, run->options, run->is_tagged ? " tagged" : "",
-                 run->is_disturbed ? " with failures" : "");
-  static const int fatal[] = {SIGABRT, SIGALRM, SIGTERM, SIGSEGV, SIGBUS};
-  for (size_t i = 0; i < (is_sanitized() ? 3 : COUNT_OF(fatal)); i++)
-    (void)signal(fatal[i], print_replay);
-  alarm(HANG_SECONDS);
-
+static void run_actors(trial *run, actor host, size_t turns, ebb_stats *total) {
   void *frame[2 + HANDS];
   require((run->heap = create_heap(run)));
-  actor host = {.t = ebb_attach(run->heap), .trial = run, .random = seed};
+  host.t = ebb_attach(run->heap);
   require(host.t && ebb_root_add(host.t, &run->mailboxes) == EBB_OK);
   host.hands = ebb_roots_push(host.t, frame, HANDS);
   run->mailboxes = new_refs(host.t, MAILBOXES);
@@ -135,11 +120,12 @@ void run_trial(uint64_t seed, size_t turns, ebb_stats *total) {
   for (host.land = run->territories; host.land < run->territories + TERRITORIES; host.land++)
     territory_create(&host);
 
-  disturb_begin(seed, run->is_disturbed);
-  run_threads(&host);
-  disturb_begin(seed, false);
+  failures_held -= run->is_disturbed;
+  run_threads(&host, turns);
+  failures_held += run->is_disturbed;
 
   for (host.land = run->territories; host.land < run->territories + TERRITORIES; host.land++) {
+    while (host.script_left) take_step(&host);
     settle(&host);
     let_go(&host);
   }
@@ -149,5 +135,31 @@ void run_trial(uint64_t seed, size_t turns, ebb_stats *total) {
   ebb_heap_destroy(run->heap);
   for (size_t i = 0; i < TERRITORIES * RECORDS; i++)
     require(run->territories[i / RECORDS].records[i % RECORDS].notices_owed == 0);
-  free(run);
+}
+
+void run_trial(uint64_t seed, size_t turns, ebb_stats *total) {
+  static trial run;
+  // Sanitizers and emulators cannot start a thread in the child of a threaded program.
+  run = (trial){.seed = seed, .shelves = SHELVES, .may_fork = !is_sanitized()};
+  choose_options(&run);
+  (void)snprintf(replay, sizeof replay, "To replay: make soak REPLAY=%llu  (%s%s%s)\n",
+                 (unsigned long long)seed, run.options, run.is_tagged ? " tagged" : "",
+                 run.is_disturbed ? " with failures" : "");
+  static const int fatal[] = {SIGABRT, SIGALRM, SIGTERM, SIGSEGV, SIGBUS};
+  for (size_t i = 0; i < (is_sanitized() ? 3 : COUNT_OF(fatal)); i++)
+    (void)signal(fatal[i], print_replay);
+  alarm(HANG_SECONDS);
+  disturbance_seed = seed;
+  run_actors(&run, (actor){.trial = &run, .random = seed}, turns, total);
+}
+
+void run_script(const uint8_t *bytes, size_t size) {
+  static trial run;
+  actor host = {.trial = &run, .script = bytes, .script_left = size, .holds_collections = true};
+  run = (trial){.seed = roll(&host, 256), .shelves = 1};
+  choose_options(&run);
+  run.is_disturbed = false;
+  size_t used = strlen(run.options);
+  (void)snprintf(run.options + used, sizeof run.options - used, " gc_threads=0 finalizers=manual");
+  run_actors(&run, host, 0, &(ebb_stats){0});
 }

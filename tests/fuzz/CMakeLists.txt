@@ -1,0 +1,23 @@
+# libFuzzer is clang's, so these are part of `make test-clang`. `make fuzz` runs them for longer.
+if(NOT CMAKE_C_COMPILER_ID STREQUAL "Clang" OR CMAKE_C_FLAGS MATCHES "sanitize")
+  return()
+endif()
+
+set(checks -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+file(GLOB sources CONFIGURE_DEPENDS ../support/*.c ../reliability/model/*.c)
+# One translation unit leaves no calls to wrap, so nothing is disturbed and each input replays.
+list(FILTER sources EXCLUDE REGEX "disturb\\.c$")
+add_library(ebb_fuzzed STATIC ${ebb_SOURCE_DIR}/src/ebb.c ${sources})
+target_include_directories(ebb_fuzzed PUBLIC ${ebb_SOURCE_DIR}/include ${ebb_SOURCE_DIR}/src ..)
+target_compile_options(ebb_fuzzed PUBLIC -O1 ${checks})
+target_link_libraries(ebb_fuzzed PUBLIC ebb_cmocka m -pthread ${checks})
+
+function(ebb_add_fuzzer name runs)
+  add_executable(${name}_fuzz ${name}_fuzz.c)
+  target_link_libraries(${name}_fuzz PRIVATE ebb_fuzzed)
+  ebb_add_test(fuzz/${name} ${name}_fuzz -seed=1 -runs=${runs} -len_control=0 ${ARGN})
+endfunction()
+
+ebb_add_fuzzer(options 20000 -max_len=64 -dict=${CMAKE_CURRENT_SOURCE_DIR}/options.dict)
+ebb_add_fuzzer(types 1000 -max_len=32)
+ebb_add_fuzzer(calls 100 -max_len=2048)
