@@ -7,19 +7,28 @@
 #   make install         under PREFIX
 #   make amalgamation    ebb.c and its headers, in build/amalgamation/
 #   make bench           the benchmarks, beside every peer that is installed
+#   make soak            the model test for SOAK_SECONDS from SEED; REPLAY=N repeats one seed
+#   make fuzz            each libFuzzer target for FUZZ_SECONDS
+#   make scale           the largest jobs, and how their cost grows; needs 16 GiB
+#   make mutants         removes each safeguard in turn, and requires a test to fail
+#   make coverage        the share of the library's lines that the tests run
 #   make lint            the formatter's and linters' checks
 
 PREFIX ?= /usr/local
 TESTS ?= .
+SEED ?= $(shell date +%s)
+SOAK_SECONDS ?= 3600
+FUZZ_SECONDS ?= 600
 FLAVORS := $(basename $(notdir $(wildcard cmake/flavors/*.cmake)))
 export CMAKE_GENERATOR ?= Ninja
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build systemtap-sdt-dev
-TEST_PACKAGES := $(BUILD_PACKAGES) g++ clang git libcmocka-dev pkg-config python3 guile-3.0
+TEST_PACKAGES := $(BUILD_PACKAGES) g++ clang git libcmocka-dev pkg-config python3 spin guile-3.0
 READER_PACKAGES := binutils gdb valgrind npm
 CLIENT_PACKAGES := libgc-dev w3m poke nix-bin neko ecl guile-3.0
 LINT_PACKAGES := $(TEST_PACKAGES) clang-format clang-tidy shellcheck mypy flake8 libgc-dev
+clang_PACKAGES := libclang-rt-dev
 musl_PACKAGES := musl-tools
 aarch64_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
@@ -27,6 +36,7 @@ CONFIGURE := cmake -S . --log-level=WARNING
 CTEST := ctest --output-on-failure --no-tests=error -j $(CMAKE_BUILD_PARALLEL_LEVEL) -R '$(TESTS)'
 
 .PHONY: all run test $(FLAVORS:%=test-%) install amalgamation bench lint clean
+.PHONY: soak fuzz scale mutants coverage
 .NOTPARALLEL:
 
 all:
@@ -66,6 +76,26 @@ amalgamation:
 bench:
 	@scripts/need $(BUILD_PACKAGES) python3
 	python3 bench/run.py
+
+soak: ARGUMENTS = $(if $(REPLAY),$(REPLAY) -,$(SEED) )$(SOAK_SECONDS)
+soak scale:
+	@scripts/need $(TEST_PACKAGES)
+	$(CONFIGURE) -B build -DEBB_TESTS=ON
+	cmake --build build --target $@
+	build/tests/reliability/$@ $(ARGUMENTS)
+
+fuzz:
+	@scripts/need $(TEST_PACKAGES) $(clang_PACKAGES)
+	$(CONFIGURE) -B build-clang -C cmake/flavors/clang.cmake -DEBB_FUZZ_SECONDS=$(FUZZ_SECONDS)
+	cmake --build build-clang --target fuzz
+
+mutants:
+	@scripts/need $(TEST_PACKAGES)
+	python3 scripts/mutate.py
+
+coverage:
+	@scripts/need $(TEST_PACKAGES) gcovr
+	scripts/coverage
 
 lint:
 	@scripts/need $(LINT_PACKAGES)

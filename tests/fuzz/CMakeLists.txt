@@ -12,10 +12,16 @@ target_include_directories(ebb_fuzzed PUBLIC ${ebb_SOURCE_DIR}/include ${ebb_SOU
 target_compile_options(ebb_fuzzed PUBLIC -O1 ${checks})
 target_link_libraries(ebb_fuzzed PUBLIC ebb_cmocka m -pthread ${checks})
 
+set(EBB_FUZZ_SECONDS 600 CACHE STRING "How long the target `fuzz` runs each fuzzer")
+add_custom_target(fuzz)
+
 function(ebb_add_fuzzer name runs)
   add_executable(${name}_fuzz ${name}_fuzz.c)
   target_link_libraries(${name}_fuzz PRIVATE ebb_fuzzed)
   ebb_add_test(fuzz/${name} ${name}_fuzz -seed=1 -runs=${runs} -len_control=0 ${ARGN})
+  add_custom_target(fuzz_${name} ${name}_fuzz -max_total_time=${EBB_FUZZ_SECONDS} -len_control=0
+    -verbosity=0 -print_final_stats=1 ${ARGN} USES_TERMINAL)
+  add_dependencies(fuzz fuzz_${name})
 endfunction()
 
 ebb_add_fuzzer(options 20000 -max_len=64 -dict=${CMAKE_CURRENT_SOURCE_DIR}/options.dict)
