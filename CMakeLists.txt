@@ -19,6 +19,9 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
   add_compile_options(-Werror -Wall -Wextra -Wshadow -Wundef -Wpointer-arith -Wwrite-strings
     -Wformat-security "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
+  if(NOT EBB_HOST_TESTS)
+    add_compile_options(-g1)  # No test runs a debugger then, and line tables compile much faster.
+  endif()
 endif()
 
 include(cmake/library.cmake)
