@@ -1,5 +1,6 @@
 #include "client.h"
 
+#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -41,6 +42,26 @@ CLIENT_TEST(threads_that_are_stopped_anywhere_lose_nothing) {
   pthread_t ids[4];
   for (int i = 0; i < 4; i++) ids[i] = start(keep_a_list, NULL);
   for (int i = 0; i < 4; i++) join(ids[i]);
+}
+
+static void *collect_until(void *is_done) {
+  while (!__atomic_load_n((bool *)is_done, __ATOMIC_RELAXED)) {
+    GC_gcollect();
+    sched_yield();
+  }
+  return NULL;
+}
+
+CLIENT_TEST(a_stop_waits_for_a_thread_that_is_taking_new_room) {
+  static bool is_done;
+  GC_INIT();
+  pthread_t id = start(collect_until, &is_done);
+  while (GC_get_gc_no() < 300) {
+    char *large = GC_malloc(100 * KIB), *small = GC_malloc(2 * KIB);
+    require(large && GC_base(large) == large && GC_is_marked(large) && GC_is_marked(small));
+  }
+  __atomic_store_n(&is_done, true, __ATOMIC_RELAXED);
+  join(id);
 }
 
 // ---- A thread that holds 'a' on its stack alone, and waits in a system call
