@@ -12,7 +12,6 @@
 //   pause_finish
 #include "collect/heap.h"
 
-enum { FRAGMENTED_CYCLES = 16 };
 enum { MARK_END_PERCENT = 70 };  // Of the pause goal.
 // In a row. Roots or open objects alone can use up every pause, and then nothing can be evacuated.
 enum { FAILED_COPIES_MOST = 8 };
@@ -44,8 +43,7 @@ static void pause_start_marking(pause_record *p, pause_cause cause, bool may_eva
   h->pacer.markers = PEEK(h->worker_count);
   pacer_start(&h->pacer, pace_occupied(h));
   if (may_evacuate) evacuation_choose(h, cause == CAUSE_IDLE);
-  if (h->space.sparse_count > h->space.pages_in_use / 16 && h->hole_miss_share > 0.1)
-    h->fragmented_until = h->cycles_started + FRAGMENTED_CYCLES;
+  heap_note_useless_bytes(h, h->space.sparse_count * PAGE_BYTES);
   enter_phase(h, PHASE_MARKING);
   mark_roots(p->owner);
 }
@@ -71,11 +69,10 @@ static void pause_try_end_marking(pause_record *p, int64_t deadline) {
   POKE(h->stats.mark_ns, (uint64_t)(h->cycle.marking_end - h->cycle.start));
   POKE(h->stats.mark_overflows, h->world.mark_overflows);
   h->pacer.limit = space_limit(&h->space);
-  pacer_finish(
-      &h->pacer,
-      (cycle_report){h->world.marked_bytes, h->marking_ns, h->cycle.promoted_before,
-                     h->cycle.program_ns, h->pacing_ns, h->cycles_started < h->fragmented_until},
-      h->nursery_limit);
+  pacer_finish(&h->pacer,
+               (cycle_report){h->world.marked_bytes, h->marking_ns, h->cycle.promoted_before,
+                              h->cycle.program_ns, h->pacing_ns, heap_is_fragmented(h)},
+               h->nursery_limit);
   if (h->check) h->check(h, "at the end of marking");
 }
 

@@ -131,6 +131,16 @@ static inline size_t heap_occupied(const ebb_heap *h) {
   return size_less(heap_footprint(h), PEEK(h->space.hole_bytes));
 }
 
+static inline void heap_note_useless_bytes(ebb_heap *h, size_t bytes) {
+  enum { FRAGMENTED_CYCLES = 16 };
+  if (bytes > size_max(heap_footprint(h) / 16, 32 * MIB))
+    h->fragmented_until = h->cycles_started + FRAGMENTED_CYCLES;
+}
+
+static inline bool heap_is_fragmented(const ebb_heap *h) {
+  return h->cycles_started < h->fragmented_until;
+}
+
 static inline size_t heap_memory_worth_keeping(const ebb_heap *h) {
   return size_max(h->pacer.goal, heap_footprint(h) + h->nursery_limit) +
          PEEK(h->space.released_bytes) + 4 * HUGE_PAGE;

@@ -3,15 +3,17 @@
 #include "collect/heap.h"
 
 #define SLICE_MOST (250 * MICROSECOND)
+#define LONG_SLICE_MOST (4 * MILLISECOND)
 #define WORKERS_START_AT (2 * MIB)  // A small program starts no thread.
 
 static size_t expected_survivors(const ebb_heap *h) {
   return (size_t)(h->survival * (double)PEEK(h->world.nursery_bytes));
 }
 
+// Where sizes drift, the holes that fit today may not tomorrow.
 size_t pace_occupied(const ebb_heap *h) {
-  return pacer_occupied(&h->pacer, heap_footprint(h), PEEK(h->space.hole_bytes),
-                        h->hole_miss_share);
+  double miss_share = heap_is_fragmented(h) ? 1 : h->hole_miss_share;
+  return pacer_occupied(&h->pacer, heap_footprint(h), PEEK(h->space.hole_bytes), miss_share);
 }
 
 static size_t occupied_with_nursery(const ebb_heap *h) {
@@ -63,11 +65,15 @@ static bool marking_is_behind(const ebb_heap *h, size_t promoted) {
   return pacer_is_behind(&h->pacer, promoted, PEEK(h->world.marked_bytes));
 }
 
+static bool is_nearly_full(const ebb_heap *h) {
+  return heap_footprint(h) + h->pacer.limit / 32 > h->pacer.limit;
+}
+
 static bool cycle_is_behind(const ebb_heap *h, size_t promoted) {
   if (h->space.phase == PHASE_IDLE || h->is_held || PEEK(h->is_ripe)) return false;
   if (external_is_past(h, 2)) return true;
   if (h->space.phase == PHASE_MARKING) return marking_is_behind(h, promoted);
-  return !PEEK(h->worker_count) ||
+  return !PEEK(h->worker_count) || is_nearly_full(h) ||
          promoted - h->cycle.promoted_at_phase > h->pacer.runway / 8 + MIB;
 }
 
@@ -76,11 +82,15 @@ static void help_cycle(thread *t, size_t bytes) {
   ebb_heap *h = t->heap;
   size_t promoted = h->promoted + expected_survivors(h);
   if (!cycle_is_behind(h, promoted)) return;
+  bool is_far_behind = h->space.phase == PHASE_MARKING &&
+                       marking_is_behind(h, size_less(promoted, h->pacer.runway / 16));
   int64_t start = os_now(),
-          slice = time_min(h->pause_goal / 4, SLICE_MOST * (int64_t)(1 + bytes / MIB));
+          slice = is_far_behind
+                      ? time_min(h->pause_goal / 5 * 3, LONG_SLICE_MOST)
+                      : time_min(h->pause_goal / 4, SLICE_MOST * (int64_t)(1 + bytes / MIB));
   for (int64_t now = start; now < start + slice && !PEEK(h->world.stop); now = os_now()) {
-    if (!cycle_step(t, time_min(start + slice, now + slice / 4)) && !cycle_check_ripe(h))
-      os_relax();
+    if (!cycle_step(t, time_min(start + slice, now + SLICE_MOST / 4)) && !cycle_check_ripe(h))
+      os_yield();  // Whoever has the work may be waiting for this core.
     if (!cycle_is_behind(h, promoted)) break;
   }
   COUNT(h->stats.pacing_slices, 1);

@@ -151,6 +151,7 @@ void young_prepare_next(ebb_heap *h) {
     // Slow to fall: just after a sweep even a few large holes take everything.
     h->hole_miss_share += (missed - h->hole_miss_share) / (missed > h->hole_miss_share ? 2 : 256);
     s->holes_given = s->holes_missed = 0;
+    if (h->hole_miss_share > 0.5) heap_note_useless_bytes(h, s->hole_bytes / 2);
   }
   pacer_set_nursery(&h->pacer, h->nursery_limit);
   // Enough that neither the program nor the next copy waits for a page fault.

@@ -67,5 +67,5 @@ void nursery_policy_update(nursery_policy *n, young_report report, size_t room) 
       break;
   }
   n->ceiling = size_min(size_max(n->ceiling, NURSERY_LEAST), n->largest);
-  n->size = size_min(size_max(size_min(n->size, room / 2), NURSERY_LEAST), n->ceiling);
+  n->size = size_min(size_max(size_min(n->size, room / 4), NURSERY_LEAST), n->ceiling);
 }

@@ -11,6 +11,13 @@ enum { PERCENT_LEAST = 50, PERCENT_BUSY = 78, PERCENT_MOST = 92, PERCENT_STEP = 
 
 static size_t headroom(const pacer *p) { return size_less(p->goal, p->live); }
 
+// Near the limit, a program that the marker cannot keep up with will do much of the marking
+// anyway. Then a short runway, which leaves less floating garbage, means fewer cycles.
+static size_t longest_runway(const pacer *p) {
+  bool is_tight = p->goal + headroom(p) / 4 > p->limit && p->lead > headroom(p) / 2;
+  return headroom(p) / (is_tight ? 5 : 2);
+}
+
 pacer pacer_new(size_t limit, unsigned markers) {
   pacer p = {.limit = limit, .markers = markers, .percent = PERCENT_LEAST};
   pacer_set_nursery(&p, 0);
@@ -23,7 +30,7 @@ void pacer_set_nursery(pacer *p, size_t nursery) {
   size_t wanted = size_max(8 * p->lead, size_max(HEADROOM_LEAST, p->live / 5 * 2)) + nursery;
   size_t most = p->live / 100 * p->percent + HEADROOM_FOR_ANY_HEAP;
   size_t room = size_less(p->limit, p->live);
-  p->goal = p->live + size_min(size_min(wanted, most), room - room / 8);
+  p->goal = p->live + size_min(size_min(wanted, most), room - room / 6);
 }
 
 // The goal is reached when the holes run out, or sooner if what misses them fills the rest.
@@ -36,7 +43,7 @@ size_t pacer_occupied(const pacer *p, size_t footprint, size_t holes, double mis
 }
 
 bool pacer_should_start(const pacer *p, size_t occupied, size_t promoted) {
-  size_t lead = size_min(p->markers ? p->lead + p->lead / 4 : SIZE_MAX, headroom(p) / 2);
+  size_t lead = size_min(p->markers ? p->lead + p->lead / 4 : SIZE_MAX, longest_runway(p));
   // A heap that stays over its goal, such as one full of pins, must not collect without end.
   return occupied + lead >= p->goal && promoted > headroom(p) / 8;
 }
@@ -45,8 +52,8 @@ void pacer_start(pacer *p, size_t occupied) {
   size_t room = size_less(p->limit, occupied) / 4 * 3;
   size_t runway = size_max(size_less(p->goal, occupied), headroom(p) / 7);
   p->occupied = size_max(occupied, p->live);
-  p->runway = size_min(size_min(runway, headroom(p) / 2), room) + 1;
-  p->extension = size_min((p->occupied - p->live) / 2, size_less(room, p->runway)) + 1;
+  p->runway = size_min(size_min(runway, longest_runway(p)), room / 4 * 3) + 1;
+  p->extension = size_min((p->occupied - p->live) / 2, size_less(room, p->runway) / 2) + 1;
 }
 
 bool pacer_is_behind(const pacer *p, size_t promoted, size_t marked) {
