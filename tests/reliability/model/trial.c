@@ -140,7 +140,8 @@ static void run_actors(trial *run, actor host, size_t turns, ebb_stats *total) {
 void run_trial(uint64_t seed, size_t turns, ebb_stats *total) {
   static trial run;
   // Sanitizers and emulators cannot start a thread in the child of a threaded program.
-  run = (trial){.seed = seed, .shelves = is_sanitized() ? SHELVES / 6 : SHELVES, .may_fork = !is_sanitized()};
+  run = (trial){
+      .seed = seed, .shelves = is_sanitized() ? SHELVES / 6 : SHELVES, .may_fork = !is_sanitized()};
   choose_options(&run);
   (void)snprintf(replay, sizeof replay, "To replay: make soak REPLAY=%llu  (%s%s%s)\n",
                  (unsigned long long)seed, run.options, run.is_tagged ? " tagged" : "",
