@@ -10,7 +10,10 @@ static double negative_log(uint32_t bits) {
   unsigned power = highest_bit(bits);
   double mantissa = (double)bits / (double)(UINT64_C(1) << power),
          term = (mantissa - 1) / (mantissa + 1), square = term * term, sum = 0;
-  for (int i = 1; i < 12; i += 2, term *= square) sum += term / i;
+  for (int i = 1; i < 12; i += 2) {
+    sum += term / i;
+    term *= square;
+  }
   return (32 - power) * 0.6931471805599453 - 2 * sum;
 }
 
@@ -138,16 +141,15 @@ void ebb_profile_frames(ebb_heap *h, ebb_frames_fn get_frames, void *data) {
   pthread_mutex_unlock(&p->mutex);
 }
 
-ebb_status ebb_profile_write(ebb_thread *self, const char *path) {
-  thread *t = thread_of(self);
-  profile *p = &t->heap->recorder->profile;
+ebb_status ebb_profile_write(ebb_thread *t, const char *path) {
+  profile *p = &thread_of(t)->heap->recorder->profile;
   output o;
-  check_call(t, NULL, __func__);
+  check_call(thread_of(t), NULL, __func__);
   if (!PEEK(p->was_started))
     return fail(EBB_ESTATE,
                 "there is no profile: set the option profile, or call ebb_profile_sample");
   if (output_open(&o, path) != EBB_OK) return ebb_error();
-  cycle_run(t, CAUSE_REQUEST, EBB_FOREVER);
+  cycle_run(thread_of(t), CAUSE_REQUEST, EBB_FOREVER);
   return pprof_write(p, &o);
 }
 
