@@ -218,6 +218,8 @@ static NOINLINE void scan_long_array(copier *c, word object, const ebb_type *typ
   enum { SLICE = 256 };
   for (size_t from = 0; from < length; from += SLICE) {
     c->countdown -= (unsigned)size_min(length / 4, c->countdown - 1);
+    // Undoing a scan costs more than the scan, where undoing a copy costs less than the copy.
+    if (from && c->deadline != EBB_FOREVER) c->deadline -= SLICE / 2;
     if (from) check_limits(c);
     if (c->outcome != YOUNG_COPIED) {
       c->stopped_array = object;

@@ -11,11 +11,11 @@ enum { PERCENT_LEAST = 50, PERCENT_BUSY = 78, PERCENT_MOST = 92, PERCENT_STEP = 
 
 static size_t headroom(const pacer *p) { return size_less(p->goal, p->live); }
 
-// Near the limit, a program that the marker cannot keep up with will do much of the marking
-// anyway. Then a short runway, which leaves less floating garbage, means fewer cycles.
+// A program that could fill all the headroom during one marking will do much of that marking
+// anyway. Then a shorter runway, which leaves less floating garbage, means fewer cycles.
 static size_t longest_runway(const pacer *p) {
-  bool is_tight = p->goal + headroom(p) / 4 > p->limit && p->lead > headroom(p) / 2;
-  return headroom(p) / (is_tight ? 5 : 2);
+  double parts = 2 * (double)p->lead / (double)(headroom(p) + 1);
+  return (size_t)((double)headroom(p) / (parts < 2 ? 2 : parts > 5 ? 5 : parts));
 }
 
 pacer pacer_new(size_t limit, unsigned markers) {
