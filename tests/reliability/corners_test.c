@@ -72,6 +72,21 @@ TEST(a_weak_map_lets_go_of_dead_entries_before_it_is_full) {
   assert_in_range(stats_of(t).live_bytes, 0, 3 * MIB);
 }
 
+TEST(a_shadow_stack_and_a_root_frame_may_share_a_slot_through_compaction) {
+  static const uint32_t map[] = {1, 0};
+  const void *entry[] = {NULL, map, NULL}, *chain = entry;
+  ebb_use_shadow_stack(t, &chain);
+  node **nodes = new_numbered_nodes(t, 1000);
+  entry[2] = nodes[999];
+  uintptr_t before = disguised(entry[2]);
+  ebb_collect(t, EBB_YOUNG);
+  EBB_ROOTS(t, entry[2]);
+  ebb_collect(t, EBB_COMPACT);
+  ebb_use_shadow_stack(t, NULL);
+  assert_true(disguised(entry[2]) != before);
+  assert_int_equal(((const node *)entry[2])->number, 999);
+}
+
 // ---- A thread that ends with a stop pending
 
 static sem_t has_attached;

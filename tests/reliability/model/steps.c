@@ -78,8 +78,11 @@ static void swap_with_root(actor *a, size_t one, size_t other) {
   hold(a, other, object, id);
 }
 
+// A new target in a rooted holder is the likeliest to die while the holder lives.
 static void write_weak(actor *a, size_t one, size_t other) {
   record *r = held_record(a, one);
+  if (r->kind == KIND_TRACED && one != other && cell_create(a, other))
+    root_write(a, roll(a, ROOTS), one);
   cell *c = a->hands[one];
   if (r->kind == KIND_REFERENCE && roll(a, 4) == 0) {
     r->weak = 0;
