@@ -163,7 +163,9 @@ static void drop_large_buffers(ebb_thread *t) {
 }
 
 int main(void) {
-  ebb_heap *heap = ebb_heap_create(&(ebb_options){.moving = EBB_ON, .stacks = EBB_STACKS_PRECISE});
+  // With a pause goal, a slow machine may leave in place what these checks expect to move.
+  ebb_options options = {.pause_ns = EBB_NONE, .moving = EBB_ON, .stacks = EBB_STACKS_PRECISE};
+  ebb_heap *heap = ebb_heap_create(&options);
   ebb_thread *t = heap ? ebb_attach(heap) : NULL;
   require(t != NULL, "there is a heap");
 

@@ -6,7 +6,7 @@ enum { TURNS = 96 };
 TEST_WITHOUT_HEAP(threads_see_what_a_plain_model_says_in_every_combination_of_options) {
   ebb_stats total = {0};
   for (uint64_t seed = 0; seed < COMBINATIONS; seed++)
-    run_trial(seed, is_sanitized() ? TURNS / 3 : TURNS, &total);
+    run_trial(seed, is_sanitized() ? TURNS * 2 / 3 : TURNS, &total);
   assert_true(total.moved_bytes && total.evacuated_pages && total.compactions);
   assert_true(total.undone_collections && total.failed_evacuations && total.last_resorts);
   assert_true(total.mark_overflows && total.remembered_overflows && total.memory_stalls);
