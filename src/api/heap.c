@@ -1,6 +1,8 @@
 // Creating and destroying heaps, and what a program may ask of a whole one.
 #include "api/api.h"
 
+enum { REMEMBERED_CHUNK_NS = 2000 };
+
 static bool process_is_ready;
 
 static void prepare_process(void) {
@@ -13,6 +15,10 @@ static void heap_init(ebb_heap *h) {
   world_init(&h->world, &h->space, options);
   lifetime_init(&h->lifetime, &h->space, options);
   h->pause_goal = options->pause_ns == EBB_NONE ? EBB_FOREVER : options->pause_ns;
+  // Half of the pool at most, and no more slots than a pause could visit.
+  size_t pool_chunks = (size_t)(h->space.pool.end - h->space.pool.first);
+  h->world.remembered_chunks_most =
+      size_min(pool_chunks / 2, (size_t)h->pause_goal / REMEMBERED_CHUNK_NS + 64);
   h->workers_wanted = options->gc_threads == EBB_NONE ? 0 : (unsigned)options->gc_threads;
   h->check = h->world.checks_calls ? verify_or_die : NULL;
   h->pacer = pacer_new(limit, h->workers_wanted);

@@ -42,7 +42,7 @@ static void pause_start_marking(pause_record *p, pause_cause cause, bool may_eva
   h->cycles_started++;
   h->pacer.markers = PEEK(h->worker_count);
   pacer_start(&h->pacer, pace_occupied(h));
-  if (may_evacuate) evacuation_choose(h, cause == CAUSE_IDLE);
+  if (may_evacuate) evacuation_choose(h, cause == CAUSE_IDLE, pause_deadline(p, MARK_END_PERCENT));
   heap_note_useless_bytes(h, h->space.sparse_count * PAGE_BYTES);
   enter_phase(h, PHASE_MARKING);
   mark_roots(p->owner);
@@ -149,6 +149,12 @@ bool cycle_wants_pause(const ebb_heap *h) {
          (h->space.phase != PHASE_SWEEPING || h->space.sparse_count);
 }
 
+// A heap that is past its goal needs its sparse pages more than it needs another cycle.
+static bool next_cycle_is_urgent(const ebb_heap *h) {
+  size_t ahead = heap_footprint(h) > h->pacer.goal ? 0 : h->pacer.runway;
+  return h->promoted - h->cycle.promoted_at_phase > MIB && heap_occupied(h) + ahead > h->pacer.goal;
+}
+
 // Moves on by at most one phase that has steps. A held cycle stops at every phase.
 static void pause_advance(pause_record *p, int64_t deadline) {
   ebb_heap *h = p->owner->heap;
@@ -166,12 +172,8 @@ static void pause_advance(pause_record *p, int64_t deadline) {
     h->is_ripe = false;
     bool may_evacuate = p->young.outcome == YOUNG_COPIED && !s->chore_count[CHORE_UNSCANNED];
     h->cycle.failed_copies = p->young.outcome == YOUNG_COPIED ? 0 : h->cycle.failed_copies + 1;
-    // The next cycle may be more urgent than the rest of this one's pages.
-    if ((may_evacuate && evacuate_some(p)) || h->cycle.failed_copies == FAILED_COPIES_MOST ||
-        (h->promoted - h->cycle.promoted_at_phase > MIB &&
-         heap_occupied(h) + (heap_footprint(h) > h->pacer.goal ? 0 : h->pacer.runway) >
-             h->pacer.goal))
-      pause_finish(h);
+    h->cycle.gives_up |= h->cycle.failed_copies == FAILED_COPIES_MOST || next_cycle_is_urgent(h);
+    if ((may_evacuate || h->cycle.gives_up) && evacuate_some(p)) pause_finish(h);
   }
 }
 

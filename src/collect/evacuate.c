@@ -8,7 +8,7 @@
 #define EVACUATION_SLICE_MOST MILLISECOND
 enum { EVACUATION_PERCENT = 50 };  // Of the pause goal.
 
-void evacuation_choose(ebb_heap *h, bool is_eager) {
+void evacuation_choose(ebb_heap *h, bool is_eager, int64_t deadline) {
   space *s = &h->space;
   if (!s->may_move) return;
   if (h->is_held) {
@@ -29,8 +29,8 @@ void evacuation_choose(ebb_heap *h, bool is_eager) {
           h->pacer.goal)
     return;
   uint32_t most = (uint32_t)size_min(s->sparse_max, is_eager ? SIZE_MAX : s->pages_in_use / 4 + 1);
-  space_choose_sparse(s, PAGE_BYTES / 4 * 3, most, in_demand);
-  space_choose_sparse(s, PAGE_BYTES / 3, most, in_demand);
+  space_choose_sparse(s, PAGE_BYTES / 4 * 3, most, in_demand, deadline);
+  space_choose_sparse(s, PAGE_BYTES / 3, most, in_demand, deadline);
 }
 
 // ---- Pages promoted in place hide their slots, so they are scanned beside the program first.
@@ -201,10 +201,10 @@ bool evacuate_some(pause_record *p) {
   while (h->cycle.evacuated < s->sparse_count &&
          (h->cycle.evacuated == first || os_now() < deadline)) {
     sparse_page *sparse = &s->sparse[h->cycle.evacuated++];
-    if (sparse->page != NO_PAGE && evacuate_page(&e, &h->lifetime, sparse)) {
+    if (sparse->page != NO_PAGE && !h->cycle.gives_up && evacuate_page(&e, &h->lifetime, sparse)) {
       p->evacuated_pages++;
     } else if (sparse->page != NO_PAGE) {
-      COUNT(h->stats.failed_evacuations, 1);
+      COUNT(h->stats.failed_evacuations, !h->cycle.gives_up);
       give_up_page(s, sparse->page);
       sparse->page = NO_PAGE;
     }

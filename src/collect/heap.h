@@ -60,6 +60,7 @@ typedef struct {
   uint64_t allocated_at_start;
   uint32_t evacuated;      // Sparse pages dealt with so far.
   uint32_t failed_copies;  // Young collections that have kept evacuation waiting.
+  bool gives_up;           // On the sparse pages that are left.
   bool is_short_of_memory;
   uint32_t sweep_cursor, sweep_end;  // Guarded by the space's lock.
 } cycle_state;
@@ -146,10 +147,12 @@ static inline size_t heap_memory_worth_keeping(const ebb_heap *h) {
          PEEK(h->space.released_bytes) + 4 * HUGE_PAGE;
 }
 
-// When a share of the pause goal, counted from the request to stop, is used up.
+// When a share of the pause goal, counted from the request to stop, is used up. If a late thread
+// has cost the whole goal already, hurrying would only waste memory as well.
 static inline int64_t pause_deadline(const pause_record *p, int percent) {
   int64_t goal = p->owner->heap->pause_goal;
-  return goal == EBB_FOREVER ? goal : deadline_after(p->start, goal / 100 * percent);
+  int64_t start = p->stopped - p->start > goal ? p->stopped : p->start;
+  return goal == EBB_FOREVER ? goal : deadline_after(start, goal / 100 * percent);
 }
 
 // ---- pause.c. All are safepoints.
@@ -225,7 +228,7 @@ INTERNAL bool sweep_some(ebb_heap *h);  // False when no page is left to take.
 
 // ---- evacuate.c
 
-INTERNAL void evacuation_choose(ebb_heap *h, bool is_eager);
+INTERNAL void evacuation_choose(ebb_heap *h, bool is_eager, int64_t deadline);
 INTERNAL bool evacuation_scan_some(ebb_heap *h);
 INTERNAL bool evacuate_some(pause_record *p);  // True when none is left.
 INTERNAL void evacuation_finish(ebb_heap *h);

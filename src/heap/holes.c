@@ -137,12 +137,14 @@ void space_forget_room(space *s) {
 }
 
 // Small holes first: they are the least likely to be filled.
-void space_choose_sparse(space *s, size_t free_bytes, uint32_t most, size_t holes_kept) {
+void space_choose_sparse(space *s, size_t free_bytes, uint32_t most, size_t holes_kept,
+                         int64_t deadline) {
   size_t visits = 2 * (size_t)most;
   for (unsigned bin = 0; bin < HOLE_BINS; bin++) {
     for (uint32_t *link = &s->with_holes[bin]; *link != NO_PAGE && s->sparse_count < most &&
                                                visits && (bin == 0 || s->hole_bytes > holes_kept);
          visits--) {
+      if (visits % 256 == 1 && s->sparse_count > 256 && os_now() > deadline) return;
       if (s->pages[*link].free_bytes >= free_bytes)
         sparse_add(s, unlist_page(s, bin, link));
       else

@@ -269,7 +269,8 @@ INTERNAL void small_page_file(space *s, uint32_t p, page_room room);
 INTERNAL void small_page_forbid_holes(const space *s, uint32_t p);
 INTERNAL void space_forget_room(space *s);
 // Unlists up to `most` pages with at least `free_bytes` free, and makes them sparse.
-INTERNAL void space_choose_sparse(space *s, size_t free_bytes, uint32_t most, size_t holes_kept);
+INTERNAL void space_choose_sparse(space *s, size_t free_bytes, uint32_t most, size_t holes_kept,
+                                  int64_t deadline);
 
 // ---- spans.c: large objects. A cell is a length, a header and the object.
 

@@ -56,7 +56,7 @@ static NOINLINE void remember_in_new_chunk(thread *t, word *slot) {
   chunk_pool *pool = &t->space->pool;
   if (PEEK(w->remembered_overflowed)) return;
   COUNT(w->nursery_bytes, t->remembered.top ? CHUNK_WORDS * REMEMBERED_SLOT_COST : 0);
-  bool has_share = COUNT(w->remembered_chunks, 1) < (size_t)(pool->end - pool->first) / 2;
+  bool has_share = COUNT(w->remembered_chunks, 1) < w->remembered_chunks_most;
   if (has_share && stack_push(pool, &t->remembered, (word)slot)) return;
   POKE(w->remembered_overflowed, true);
   stack_clear(pool, &t->remembered);

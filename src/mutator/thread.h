@@ -105,6 +105,7 @@ typedef struct world {
   space *space;
   bool is_conservative, checks_calls, always_polls;
   unsigned cores;
+  size_t remembered_chunks_most;
   bool remembers;  // False while the nursery is to be promoted in place.
 
   pthread_mutex_t mutex;  // Held to run a pause or to change the list of threads.
