@@ -10,7 +10,7 @@
 enum {
   VISITS_PER_CLOCK_READING = 512,
   QUEUE_DEPTH = 16,
-  COPY_PERCENT = 50,  // Of the pause goal; the rest is for the undo.
+  COPY_PERCENT = 44,  // Of the pause goal; the rest is for the undo.
   NEEDS_UNDO = 1,     // On the work stack: an original, whose scan may write outside any copy.
 };
 #define ALWAYS_WORTH_COPYING MIB
@@ -390,8 +390,9 @@ static void undo_copies(copier *c, ebb_heap *h) {
 // Evacuation needs a copy that succeeds, and a collection that was asked for should move things.
 static copy_limits limits_for(const pause_record *p) {
   const ebb_heap *h = p->owner->heap;
-  copy_limits limits =
-      nursery_policy_limits(&h->nursery, p->young, pacer_marking_ns_per_byte(&h->pacer));
+  copy_limits limits = nursery_policy_limits(
+      &h->nursery, p->young, pacer_marking_ns_per_byte(&h->pacer),
+      h->workers_wanted && h->world.stopped_threads + !p->owner->is_collector < h->world.cores);
   bool is_routine = p->cause == CAUSE_ALLOCATION || p->cause == CAUSE_PROGRESS;
   if (is_routine && p->phase_before != PHASE_EVACUATING) return limits;
   size_t most = p->cause == CAUSE_STRESS ? SIZE_MAX : size_max(limits.most, ALWAYS_WORTH_COPYING);

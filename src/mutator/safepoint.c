@@ -36,7 +36,7 @@ void carrier_park(carrier *c) {
   }
 }
 
-static bool has_core_to_spin_on(const world *w) { return PEEK(w->program_threads) <= w->cores; }
+static bool has_core_to_spin_on(const world *w) { return PEEK(w->stopped_threads) <= w->cores; }
 
 static void await_resume(thread *t) {
   world *w = t->world;
@@ -145,6 +145,9 @@ static bool await_parked(world *w, thread *t, int64_t start, int64_t patience) {
 bool world_stop(world *w, int64_t patience) {
   int64_t start = os_now();
   w->late_ns = 0;
+  unsigned running = 0;
+  for (thread *t = w->threads; t; t = t->next) running += !t->is_collector && PEEK(t->is_running);
+  POKE(w->stopped_threads, running);
   SEQ_STORE(w->stop, true);
   for (thread *t = w->threads; t; t = t->next) {
     t->was_stopped = SEQ_LOAD(t->is_running);

@@ -111,6 +111,7 @@ typedef struct world {
   pthread_mutex_t mutex;  // Held to run a pause or to change the list of threads.
   thread *threads;
   unsigned program_threads;
+  unsigned stopped_threads;                // Those of them that the last stop found running.
   int late_thread;                         // The last to reach the last stop,
   int64_t late_ns;                         // and how long that took.
   void (*still_waiting)(struct world *w);  // For that thread. Set by the layers above.

@@ -3,7 +3,7 @@
 // promoted in place for long enough that the wasted time is a small share.
 #include "policy/policy.h"
 
-#define COPY_SHARE 0.3  // Of the program's time.
+#define COPY_SHARE 0.45  // Of the program's time.
 #define NURSERY_LEAST (256 * KIB)
 #define NURSERY_FIRST (2 * MIB)
 #define NURSERY_MOST (32 * MIB)
@@ -22,15 +22,15 @@ size_t nursery_policy_size(const nursery_policy *n) {
 }
 
 // A copy is worth a share of the program's time, or what marking would cost to get rid of half a
-// nursery of garbage. Each failure in a row makes the next try a cheaper one.
+// nursery of garbage; much less, if the marker has a core to itself. Failures make tries cheaper.
 copy_limits nursery_policy_limits(const nursery_policy *n, young_report so_far,
-                                  double marking_ns_per_byte) {
-  size_t size = size_max(so_far.allocated, n->size);
+                                  double marking_ns_per_byte, bool has_spare_core) {
+  size_t size = size_max(so_far.allocated, n->size),
+         thrift = has_spare_core || n->failures > 1 ? 4 : 1;
   double program_ns = (double)so_far.program_ns * (double)size / (double)(so_far.allocated + 1);
-  double worth_ns = program_ns * (n->failures < 2 ? COPY_SHARE : COPY_SHARE / 2);
-  double saved_ns = (double)size / 2 * marking_ns_per_byte;
-  if (saved_ns > worth_ns) worth_ns = saved_ns;
-  return (copy_limits){size / 4 * 3, size / 8 >> size_min(n->failures, 2),
+  double share_ns = program_ns * COPY_SHARE, saved_ns = (double)size / 2 * marking_ns_per_byte;
+  double worth_ns = (saved_ns > share_ns ? saved_ns : share_ns) / (double)thrift;
+  return (copy_limits){size / 4 * 3, size / 8 / thrift,
                        worth_ns < 1e15 ? (int64_t)worth_ns : EBB_FOREVER};
 }
 

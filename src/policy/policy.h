@@ -76,7 +76,7 @@ typedef struct {
 INTERNAL nursery_policy nursery_policy_new(size_t limit, int64_t pause_goal_ns);
 INTERNAL void nursery_policy_update(nursery_policy *n, young_report report, size_t room);
 INTERNAL copy_limits nursery_policy_limits(const nursery_policy *n, young_report so_far,
-                                           double marking_ns_per_byte);
+                                           double marking_ns_per_byte, bool has_spare_core);
 INTERNAL size_t nursery_policy_size(const nursery_policy *n);
 static inline bool nursery_policy_copies(const nursery_policy *n) { return n->in_place_ns <= 0; }
 
