@@ -94,7 +94,7 @@ mutants:
 	python3 scripts/mutate.py
 
 coverage:
-	@scripts/need $(TEST_PACKAGES) gcovr
+	@scripts/need $(TEST_PACKAGES) $(READER_PACKAGES) gcovr
 	scripts/coverage
 
 lint:

@@ -75,6 +75,33 @@ TEST(a_coroutine_that_resumes_during_marking_hides_nothing) {
   assert_false(is_lost);
 }
 
+TEST(a_coroutine_that_ran_through_a_collection_is_remembered_when_it_suspends) {
+  void *frame[3];
+  ebb_coroutine *coroutine = ebb_coroutine_new(t, NULL, 0, NULL, NULL);
+  EBB_ROOTS(t, coroutine);
+  ebb_coroutine_switch(t, coroutine);
+  void **slot = ebb_roots_push(t, frame, 1);
+  ebb_collect(t, EBB_YOUNG);
+  *slot = new_node(t, 7);
+  ebb_handle *watch = ebb_weak_handle_new(t, *slot);
+  ebb_coroutine_switch(t, NULL);
+  ebb_collect(t, EBB_YOUNG);
+  ebb_coroutine_finish(t, coroutine);
+  assert_true(ebb_handle_refers_to(t, watch, *slot));
+}
+
+TEST(a_threads_own_frames_are_roots_while_a_coroutine_runs) {
+  ebb_coroutine *coroutine = ebb_coroutine_new(t, NULL, 0, NULL, NULL);
+  node *object = NULL;
+  EBB_ROOTS(t, coroutine, object);
+  object = new_node(t, 7);
+  ebb_handle *watch = ebb_weak_handle_new(t, object);
+  ebb_coroutine_switch(t, coroutine);
+  ebb_collect(t, EBB_YOUNG);
+  ebb_coroutine_switch(t, NULL);
+  assert_true(ebb_handle_refers_to(t, watch, object));
+}
+
 TEST_WITH("pause=1us", a_copy_that_is_undone_during_marking_loses_nothing) {
   enum { COUNT = 20000 };
   node **nodes = new_refs(t, COUNT);
@@ -106,19 +133,28 @@ TEST(an_open_object_and_what_a_callback_visits_are_roots) {
 
 // ---- Orderings, whose absence only ThreadSanitizer can see
 
-static void count_under_monitor(ebb_thread *t, void *counter) {
-  for (size_t i = 0; i < 2000; i++) {
-    while (ebb_monitor_try_enter(t, counter) != EBB_OK) ebb_safepoint(t);
-    ((node *)counter)->number++;
-    require(ebb_monitor_exit(t, counter) == EBB_OK);
-  }
+static int turn;  // Relaxed, so that only the monitor orders the two threads.
+
+static void count_in_turn(ebb_thread *t, node *counter, int own) {
+  while (__atomic_load_n(&turn, __ATOMIC_RELAXED) != own) ebb_safepoint(t);
+  require(ebb_monitor_enter(t, counter) == EBB_OK);
+  counter->number++;
+  require(ebb_monitor_exit(t, counter) == EBB_OK);
+  __atomic_store_n(&turn, own + 1, __ATOMIC_RELAXED);
+}
+
+static void count_first_and_last(ebb_thread *t, void *counter) {
+  count_in_turn(t, counter, 0);
+  count_in_turn(t, counter, 2);
 }
 
 TEST(a_monitor_orders_what_it_guards) {
   node *counter = ebb_new_unmoving(t, &node_type, 0);
   EBB_ROOTS(t, counter);
-  run_workers(t, 4, count_under_monitor, counter);
-  assert_int_equal(counter->number, 4 * 2000);
+  worker *other = start_worker(t, count_first_and_last, counter);
+  count_in_turn(t, counter, 1);
+  join_worker(t, other);
+  assert_int_equal(counter->number, 3);
 }
 
 static void publish(ebb_thread *t, void *mailbox) {
