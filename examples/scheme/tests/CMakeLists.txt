@@ -23,6 +23,12 @@ function(scheme_program file stress)
   endif()
 endfunction()
 
+# The interpreter has one thread, so one program beside a collector thread is enough here.
+if(CMAKE_C_FLAGS MATCHES "sanitize=thread")
+  scheme_test(trees_prints_its_output output ../programs/trees.scm "")
+  return()
+endif()
+
 if(EBB_HOST_TESTS)
   scheme_program(../programs/algebra.scm 20011)
   scheme_program(../programs/cache.scm 10007)
