@@ -4,6 +4,7 @@
 #include "policy/policy.h"
 
 #define COPY_SHARE 0.45  // Of the program's time.
+#define ALWAYS_CHEAP (512 * KIB)
 #define NURSERY_LEAST (256 * KIB)
 #define NURSERY_FIRST (2 * MIB)
 #define NURSERY_MOST (32 * MIB)
@@ -30,7 +31,7 @@ copy_limits nursery_policy_limits(const nursery_policy *n, young_report so_far,
   double program_ns = (double)so_far.program_ns * (double)size / (double)(so_far.allocated + 1);
   double share_ns = program_ns * COPY_SHARE, saved_ns = (double)size / 2 * marking_ns_per_byte;
   double worth_ns = (saved_ns > share_ns ? saved_ns : share_ns) / (double)thrift;
-  return (copy_limits){size / 4 * 3, size / 8 / thrift,
+  return (copy_limits){size / 4 * 3, size_max(size / 8 / thrift, size_min(size / 4, ALWAYS_CHEAP)),
                        worth_ns < 1e15 ? (int64_t)worth_ns : EBB_FOREVER};
 }
 

@@ -22,7 +22,7 @@ static bool is_tree(const node *n, size_t depth) {
 }
 
 TEST_WITHOUT_HEAP(step_one_needs_no_roots_moves_nothing_and_is_generational) {
-  t = open_heap_like(step_one, "");
+  t = open_heap_like(step_one, "pause=none");
   node *kept = unrooted_tree(t, 10);
   while (stats_of(t).young_collections < 3) unrooted_tree(t, 10);
   assert_true(is_tree(kept, 10));
