@@ -391,7 +391,7 @@ static void undo_copies(copier *c, ebb_heap *h) {
 static copy_limits limits_for(const pause_record *p) {
   const ebb_heap *h = p->owner->heap;
   copy_limits limits = nursery_policy_limits(
-      &h->nursery, p->young, pacer_marking_ns_per_byte(&h->pacer),
+      &h->nursery, p->young, &h->pacer,
       h->workers_wanted && h->world.stopped_threads + !p->owner->is_collector < h->world.cores);
   bool is_routine = p->cause == CAUSE_ALLOCATION || p->cause == CAUSE_PROGRESS;
   if (is_routine && p->phase_before != PHASE_EVACUATING) return limits;

@@ -96,10 +96,7 @@ void space_destroy(space *s) {
   os_unreserve(s->reservation, s->reserved_bytes);
 }
 
-bool space_commit(space *s, size_t page_count) {
-  if (page_count <= s->committed) return true;
-  if (page_count > s->page_count) return false;
-  size_t n = size_max(page_count, s->committed + s->committed / 4);
+static bool commit_pages(space *s, size_t n) {
   n = size_min(round_up(n, HUGE_PAGE / PAGE_BYTES), s->page_count);
   word mark_end = (word)s->mark + n * BITMAP_PAGE_BYTES;
   if (!os_commit((word)s->pages, n * sizeof(page)) ||
@@ -111,6 +108,14 @@ bool space_commit(space *s, size_t page_count) {
     return false;
   s->committed = (uint32_t)n;
   return true;
+}
+
+// Generously, to save system calls, unless the system has too little left for that.
+bool space_commit(space *s, size_t page_count) {
+  if (page_count <= s->committed) return true;
+  if (page_count > s->page_count) return false;
+  return commit_pages(s, size_max(page_count, s->committed + s->committed / 4)) ||
+         commit_pages(s, page_count);
 }
 
 size_t space_limit(const space *s) {

@@ -24,12 +24,14 @@ size_t nursery_policy_size(const nursery_policy *n) {
 
 // A copy is worth a share of the program's time, or what marking would cost to get rid of half a
 // nursery of garbage; much less, if the marker has a core to itself. Failures make tries cheaper.
-copy_limits nursery_policy_limits(const nursery_policy *n, young_report so_far,
-                                  double marking_ns_per_byte, bool has_spare_core) {
+// A heap at its limit has no room for garbage, so there neither of those applies.
+copy_limits nursery_policy_limits(const nursery_policy *n, young_report so_far, const pacer *p,
+                                  bool has_spare_core) {
   size_t size = size_max(so_far.allocated, n->size),
-         thrift = has_spare_core || n->failures > 1 ? 4 : 1;
+         thrift = (has_spare_core || n->failures > 1) && !pacer_is_at_limit(p) ? 4 : 1;
   double program_ns = (double)so_far.program_ns * (double)size / (double)(so_far.allocated + 1);
-  double share_ns = program_ns * COPY_SHARE, saved_ns = (double)size / 2 * marking_ns_per_byte;
+  double share_ns = program_ns * COPY_SHARE,
+         saved_ns = (double)size / 2 * pacer_marking_ns_per_byte(p);
   double worth_ns = (saved_ns > share_ns ? saved_ns : share_ns) / (double)thrift;
   return (copy_limits){size / 4 * 3, size_max(size / 8 / thrift, size_min(size / 4, ALWAYS_CHEAP)),
                        worth_ns < 1e15 ? (int64_t)worth_ns : EBB_FOREVER};

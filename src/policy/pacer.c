@@ -97,6 +97,8 @@ double pacer_marking_ns_per_byte(const pacer *p) {
   return (double)p->marking_ns / (double)(headroom(p) + 1);
 }
 
+bool pacer_is_at_limit(const pacer *p) { return p->goal + headroom(p) / 4 > p->limit; }
+
 size_t pacer_external_trigger(const pacer *p, size_t retained) {
   return retained + size_max(16 * MIB, (retained + p->live) / 4);
 }

@@ -39,6 +39,7 @@ INTERNAL bool pacer_is_behind(const pacer *p, size_t promoted, size_t marked);
 INTERNAL void pacer_finish(pacer *p, cycle_report report, size_t nursery);
 // What a byte of garbage in the old space costs in marking.
 INTERNAL double pacer_marking_ns_per_byte(const pacer *p);
+INTERNAL bool pacer_is_at_limit(const pacer *p);  // The limit has cut into the headroom.
 // How much native memory may be owned before a cycle is due; `retained` is what survived the last.
 INTERNAL size_t pacer_external_trigger(const pacer *p, size_t retained);
 
@@ -76,7 +77,7 @@ typedef struct {
 INTERNAL nursery_policy nursery_policy_new(size_t limit, int64_t pause_goal_ns);
 INTERNAL void nursery_policy_update(nursery_policy *n, young_report report, size_t room);
 INTERNAL copy_limits nursery_policy_limits(const nursery_policy *n, young_report so_far,
-                                           double marking_ns_per_byte, bool has_spare_core);
+                                           const pacer *p, bool has_spare_core);
 INTERNAL size_t nursery_policy_size(const nursery_policy *n);
 static inline bool nursery_policy_copies(const nursery_policy *n) { return n->in_place_ns <= 0; }
 
