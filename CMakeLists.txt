@@ -5,12 +5,12 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
 project(ebb VERSION ${version} DESCRIPTION "A garbage collector for language runtimes" LANGUAGES C)
 
 option(EBB_TESTS "Build the tests, which need cmocka" ${PROJECT_IS_TOP_LEVEL})
+option(EBB_INSTALL "Install ebb with `cmake --install`" ${PROJECT_IS_TOP_LEVEL})
 option(EBB_HOST_TESTS "Include tests that need C++ or mix ebb with this machine's programs" ON)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_CXX_STANDARD 17)
 find_package(Threads REQUIRED)
-include(GNUInstallDirs)
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE)
@@ -25,7 +25,9 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 include(cmake/library.cmake)
-include(cmake/install.cmake)
+if(EBB_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(EBB_TESTS)
   enable_testing()

@@ -1,11 +1,15 @@
-# The library: ebb::ebb (static) and ebb::shared. Both are src/ebb.c, one translation unit in which
-# everything but the public API is static.
+# The library: ebb::static and ebb::shared, and ebb::ebb, which is the static one unless a parent
+# project sets BUILD_SHARED_LIBS. Both are src/ebb.c, one translation unit in which everything but
+# the public API is static.
 
 # Gives a target what any code from src/ needs in order to compile.
 function(ebb_compile_as_library target)
   target_include_directories(${target} PRIVATE ${ebb_SOURCE_DIR}/include ${ebb_SOURCE_DIR}/src)
-  # A parent project with no build type should not get a slow collector.
-  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
+  # A parent project that says nothing about optimisation should not get a slow collector. This comes
+  # first, so that the parent's add_compile_options overrules it.
+  if(NOT CMAKE_C_FLAGS MATCHES "(^| )-O")
+    target_compile_options(${target} BEFORE PRIVATE $<$<CONFIG:>:-O2>)
+  endif()
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
     target_compile_options(${target} PRIVATE -mpopcnt)
   endif()
@@ -16,15 +20,26 @@ ebb_compile_as_library(ebb_object)
 set_target_properties(ebb_object PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_options(ebb_object PRIVATE -fno-semantic-interposition)
 
-add_library(ebb STATIC $<TARGET_OBJECTS:ebb_object>)
+add_library(ebb_static STATIC $<TARGET_OBJECTS:ebb_object>)
 add_library(ebb_shared SHARED $<TARGET_OBJECTS:ebb_object>)
-add_library(ebb::ebb ALIAS ebb)
-add_library(ebb::shared ALIAS ebb_shared)
-set_target_properties(ebb_shared PROPERTIES OUTPUT_NAME ebb EXPORT_NAME shared
-  VERSION ${ebb_VERSION} SOVERSION ${ebb_VERSION_MAJOR})
+set_target_properties(ebb_shared PROPERTIES VERSION ${ebb_VERSION} SOVERSION ${ebb_VERSION_MAJOR})
+# dlclose then leaves it in place, for the threads of a heap that outlives whoever loaded it.
+target_link_options(ebb_shared PRIVATE LINKER:-z,nodelete)
 
-foreach(target ebb ebb_shared)
-  target_include_directories(${target} INTERFACE
-    $<BUILD_INTERFACE:${ebb_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(${target} PUBLIC -pthread)
+foreach(kind static shared)
+  add_library(ebb::${kind} ALIAS ebb_${kind})
+  set_target_properties(ebb_${kind} PROPERTIES OUTPUT_NAME ebb EXPORT_NAME ${kind})
+  target_include_directories(ebb_${kind} INTERFACE $<BUILD_INTERFACE:${ebb_SOURCE_DIR}/include>)
+  target_link_libraries(ebb_${kind} PUBLIC -pthread)
+  if(NOT PROJECT_IS_TOP_LEVEL AND NOT EBB_INSTALL)
+    set_target_properties(ebb_${kind} PROPERTIES EXCLUDE_FROM_ALL ON)  # Unless it is linked.
+  endif()
 endforeach()
+
+add_library(ebb INTERFACE)
+add_library(ebb::ebb ALIAS ebb)
+if(BUILD_SHARED_LIBS)
+  target_link_libraries(ebb INTERFACE ebb_shared)
+else()
+  target_link_libraries(ebb INTERFACE ebb_static)
+endif()

@@ -59,3 +59,10 @@ function(ebb_add_cmocka_tests)
     ebb_add_test(${name} ${target})
   endforeach()
 endfunction()
+
+# Sends every call to these functions, from another file, to the target's wrappers:
+# see tests/reliability/wrap.h.
+function(ebb_wrap target)
+  list(TRANSFORM ARGN PREPEND "LINKER:--wrap=")
+  target_link_options(${target} PUBLIC ${ARGN})
+endfunction()

@@ -69,7 +69,7 @@ typedef struct ebb_options {
   uint64_t box_mask, box_bits;
 
   // Diagnostics: paths to write to.
-  char log[EBB_PATH_MAX];  // Or "stderr".
+  char log[EBB_PATH_MAX];  // Or "stderr", "stdout" or "off", as may the others be.
   char timeline[EBB_PATH_MAX];
   char oom_snapshot[EBB_PATH_MAX];
   char profile[EBB_PATH_MAX];
@@ -106,7 +106,9 @@ typedef struct ebb_stats {
 typedef struct ebb_heap ebb_heap;
 
 EBB_INLINE ebb_heap *ebb_heap_create(const ebb_options *options);  // NULL: defaults.
-// Runs remaining destructors and releases. Only the caller may still be attached.
+// Runs remaining destructors and releases. Only the caller may still be attached. A safepoint in
+// the caller's other heaps if it is, or if this heap has had finalizers, cleaners or releases to
+// run.
 void ebb_heap_destroy(ebb_heap *heap);
 // `key=value` pairs split by commas or spaces. On failure `options` is unchanged.
 ebb_status ebb_options_parse(ebb_options *options, const char *text);
@@ -131,6 +133,9 @@ void ebb_detach(ebb_thread *t);
 EBB_INLINE void ebb_safepoint(ebb_thread *t);
 void ebb_blocking_enter(ebb_thread *t);
 void ebb_blocking_leave(ebb_thread *t);  // May be called on another OS thread.
+// Inside a blocking region: `t` stops belonging to this OS thread, which is then as if it had never
+// attached it. Any OS thread may take it up with ebb_blocking_leave, or end it with ebb_detach.
+void ebb_hand_off(ebb_thread *t);
 void ebb_collect(ebb_thread *t, ebb_collection kind);
 
 ebb_thread *ebb_current(ebb_heap *heap);  // NULL if the caller is not attached.

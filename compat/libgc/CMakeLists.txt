@@ -9,8 +9,7 @@ ebb_compile_as_library(ebb_libgc)
 target_compile_definitions(ebb_libgc PRIVATE CELL_HEAP=1)
 # The prototypes are in the client's gc.h. The linker drops the parts of the core that go unused.
 target_compile_options(ebb_libgc PRIVATE -Wno-missing-prototypes -fvisibility=hidden
-  -fno-semantic-interposition -ffunction-sections -fdata-sections -fno-plt
-  -ftls-model=initial-exec)
+  -fno-semantic-interposition -ffunction-sections -fdata-sections -fno-plt)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(ebb_libgc PRIVATE
   LINKER:--version-script=${exports},--gc-sections,-Bsymbolic-functions,-z,now,-z,nodelete,-z,defs)
@@ -22,10 +21,12 @@ function(make_ebb_run path folder_from_script)
   configure_file(ebb-run.in ${path} @ONLY)
 endfunction()
 make_ebb_run(ebb-run lib)
-file(RELATIVE_PATH installed ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/ebb)
-make_ebb_run(installed/ebb-run ${installed})
-install(TARGETS ebb_libgc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ebb)
-install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/installed/ebb-run TYPE BIN)
+if(EBB_INSTALL)
+  file(RELATIVE_PATH installed ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/ebb)
+  make_ebb_run(installed/ebb-run ${installed})
+  install(TARGETS ebb_libgc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ebb)
+  install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/installed/ebb-run TYPE BIN)
+endif()
 
 if(EBB_TESTS AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   add_subdirectory(tests)

@@ -1,5 +1,5 @@
-// The fast paths, and the layouts that they and generated code depend on. Any change here changes
-// EBB_ABI, so that a program built with another header is refused.
+// The fast paths, and the layouts that they and generated code depend on. A change that would
+// break a program built with an older header changes EBB_ABI, so that such a program is refused.
 #ifndef EBB_INLINE_H
 #define EBB_INLINE_H
 
@@ -33,7 +33,8 @@ struct ebb_thread {
   size_t page_mask;  // Any address has a state. One outside the heap may share some page's.
   const uint8_t *page_states;
   size_t heap_bytes;
-  uint8_t watched;  // A store into an old object reports a value whose state is this or more.
+  uint8_t watched;    // A store into an old object reports a value whose state is this or more.
+  uint8_t is_parked;  // As in a blocking region, where a pause may be reading its root frames.
 };
 
 // A root frame is the address of the one before it, then words whose low bits say what they are.
@@ -49,6 +50,7 @@ void *ebb_new_slow(ebb_thread *t, const ebb_type *type, size_t length);
 void ebb_store_slow(ebb_thread *t, void *slot, void *value);
 void ebb_will_change_slow(ebb_thread *t, void *object);
 void ebb_safepoint_slow(ebb_thread *t);
+void ebb_roots_restore_slow(ebb_thread *t, void *frame);
 
 typedef uintptr_t __attribute__((may_alias)) ebb_word_;
 
@@ -137,7 +139,10 @@ EBB_INLINE ebb_roots_mark ebb_roots_save(ebb_thread *t) {
 }
 
 EBB_INLINE void ebb_roots_restore(ebb_thread *t, ebb_roots_mark mark) {
-  t->roots = (void **)mark.frame;
+  if (__builtin_expect(t->is_parked, 0))
+    ebb_roots_restore_slow(t, mark.frame);
+  else
+    t->roots = (void **)mark.frame;
 }
 
 EBB_INLINE void ebb_roots_push_value(ebb_thread *t, void **frame, const ebb_type *type,

@@ -37,9 +37,12 @@ static word take_lone_span(thread *t, size_t bytes) {
   uint32_t span = lone_span_take(s, bytes);
   spin_unlock(&s->lock);
   if (span == NO_PAGE) return 0;
+  t->unmade_span = span;
+  t->unmade_pages = lone_span_pages(bytes);
   carrier_park(t->carrier);
   lone_span_zero(s, span, bytes);
   carrier_resume(t->carrier);
+  t->unmade_pages = 0;
   spin_lock(&s->lock);
   word object = lone_span_make_young(s, span, bytes);
   spin_unlock(&s->lock);
@@ -155,8 +158,8 @@ word allocate(thread *t, const ebb_type *type, size_t length) {
   bool has_finalizer = type->finalizer && !(type->flags & EBB_TYPE_VALUE_);
   if (has_finalizer) finalizers_prepare(t);
   safepoint(t);
-  // Releases need the thread too, and so does a forked child.
-  if (UNLIKELY(PEEK(t->lifetime->due.count))) finalizer_thread_start(t->heap);
+  finalizer_thread_summon(t->heap);  // In case it failed to start, or was lost in a fork.
+  BUSY(t);
   word object = take_or_collect(t, r);
   thread_arm(t);
   if (object) {

@@ -4,8 +4,6 @@
 // frame. Nothing is held across the call, so a finalizer that is run by hand may longjmp.
 #include "api/api.h"
 
-#define BACKLOG_WAIT_MOST MILLISECOND
-#define PROGRESS_WAIT (500 * MILLISECOND)  // A finalizer that takes longer counts as stuck.
 enum { SORT_RUNS = 64 };
 
 static const ebb_type cleaner_type = {EBB_STRUCT_LAYOUT_(EBB_TYPE_BUILTIN_, ebb_cleaner, data)};
@@ -48,6 +46,7 @@ static void sort_due(thread *t) {
   l->due_is_sorted = true;
   spin_unlock(&l->lock);
   if (!rest) return;
+  t->has_due_entries = true;
   carrier_park(t->carrier);
   while (rest) {
     entry *run = rest;
@@ -64,10 +63,11 @@ static void sort_due(thread *t) {
   sorted.last->next = l->due.first;
   if (!l->due.first) l->due.last = sorted.last;
   l->due.first = sorted.first;
+  t->has_due_entries = false;
   spin_unlock(&l->lock);
 }
 
-static bool run_one_due(thread *t) {
+bool run_one_due(thread *t) {
   lifetime *l = t->lifetime;
   spin_lock_politely(&l->lock);
   entry *e = entry_list_take(&l->due), due = e ? *e : (entry){0};
@@ -84,118 +84,10 @@ static bool run_one_due(thread *t) {
   return e;
 }
 
-// ---- The finalizer thread
-
-static void announce_progress(ebb_heap *h) {
-  SEQ_ADD(h->finalizers_done, 1);  // seq_cst: pairs with await_finalizer.
-  if (SEQ_LOAD(h->finalizer_waiters) && SEQ_SWAP(h->finalizer_waiters, false))
-    os_wake(&h->finalizers_done);
-}
-
-static void await_finalizer(thread *t, uint32_t done, int64_t timeout) {
-  SEQ_STORE(t->heap->finalizer_waiters, true);
-  thread_sleep(t, &t->heap->finalizers_done, done, timeout);
-}
-
-static void *finalizer_main(void *argument) {
-  thread *t = argument;
-  ebb_heap *h = t->heap;
-  if (!world_join(t)) {
-    free(t);
-    SEQ_STORE(h->finalizer_is_lost, true);
-    announce_progress(h);
-    return NULL;
-  }
-  for (;;) {
-    uint32_t signal = SEQ_LOAD(t->lifetime->due_signal);
-    if (SEQ_LOAD(h->is_closing)) break;
-    SEQ_STORE(h->finalizer_is_busy, true);
-    while (!PEEK(h->is_closing) && run_one_due(t)) {
-      COUNT(h->finalizers_run, 1);
-      if (PEEK(t->lifetime->overdue)) announce_progress(h);
-      ebb_safepoint(&t->fast);
-    }
-    SEQ_STORE(h->finalizer_is_busy, false);
-    announce_progress(h);
-    thread_sleep(t, &t->lifetime->due_signal, signal, EBB_FOREVER);
-  }
-  thread_end(t);
-  return NULL;
-}
-
-void finalizer_thread_start(ebb_heap *h) {
-  if (is_manual(h) || PEEK(h->has_finalizer_thread) || SEQ_SWAP(h->has_finalizer_thread, true))
-    return;
-  thread *t = thread_new(h);
-  if (t) {
-    t->runs_finalizers = true;
-    t->attachments = 1;
-  }
-  if (t && os_spawn(&h->finalizer.id, "ebb-finalizer", 0, finalizer_main, t)) return;
-  free(t);
-  SEQ_STORE(h->has_finalizer_thread, false);  // The next registration tries again.
-  announce_progress(h);                       // Another thread may have begun to wait for it.
-}
-
-void finalizer_thread_stop(ebb_heap *h) {
-  SEQ_STORE(h->is_closing, true);
-  if (!h->has_finalizer_thread) return;
-  SEQ_ADD(h->lifetime.due_signal, 1);
-  os_wake(&h->lifetime.due_signal);
-  pthread_join(h->finalizer.id, NULL);
-}
-
-static bool finalizer_thread_serves(const thread *t) {
-  return SEQ_LOAD(t->heap->has_finalizer_thread) && !SEQ_LOAD(t->heap->finalizer_is_lost) &&
-         !t->runs_finalizers;
-}
-
-// The count is read first: an entry leaves the list only once the thread is busy.
-static bool finalizer_thread_has_work(const ebb_heap *h) {
-  return SEQ_LOAD(h->lifetime.due.count) || SEQ_LOAD(h->finalizer_is_busy);
-}
-
-// A program that makes finalizable objects faster than they are finalized waits for the backlog.
-void finalizers_prepare(thread *t) {
-  ebb_heap *h = t->heap;
-  finalizer_thread_start(h);
-  if (LIKELY(!PEEK(t->lifetime->overdue)) || !finalizer_thread_serves(t) || h->is_held) return;
-  int64_t start = os_now(), deadline = start + time_min(h->pause_goal / 2, BACKLOG_WAIT_MOST);
-  uint64_t enough = PEEK(h->finalizers_run) + 2;
-  for (int64_t now = start; now < deadline; now = os_now()) {
-    uint32_t done = SEQ_LOAD(h->finalizers_done);
-    if (PEEK(h->finalizers_run) >= enough || !PEEK(t->lifetime->overdue)) break;
-    await_finalizer(t, done, deadline - now);
-  }
-  COUNT(h->stats.pacing_slices, 1);
-  count_hold_up(h, HELD_BY_FINALIZERS, os_now() - start);
-}
-
-bool finalizers_await_progress(thread *t, uint64_t run_before) {
-  ebb_heap *h = t->heap;
-  uint64_t seen = PEEK(h->finalizers_run);
-  for (int64_t deadline = os_now() + PROGRESS_WAIT; finalizer_thread_serves(t);) {
-    uint32_t done = SEQ_LOAD(h->finalizers_done);
-    if (!finalizer_thread_has_work(h)) break;
-    await_finalizer(t, done, deadline - os_now());
-    if (PEEK(h->finalizers_run) != seen)
-      deadline = os_now() + PROGRESS_WAIT;
-    else if (os_now() >= deadline)
-      break;
-    seen = PEEK(h->finalizers_run);
-  }
-  return PEEK(h->finalizers_run) != run_before;
-}
-
 void ebb_run_finalizers(ebb_thread *self) {
   thread *t = thread_of(self);
   check_call(t, NULL, __func__);
-  if (ebb_finalizers_pending(self)) finalizer_thread_start(t->heap);
-  while (finalizer_thread_serves(t)) {
-    uint32_t done = SEQ_LOAD(t->heap->finalizers_done);
-    if (!finalizer_thread_has_work(t->heap)) return;
-    await_finalizer(t, done, EBB_FOREVER);
-  }
+  if (finalizer_thread_finish(t)) return;
   do {
     ebb_safepoint(self);
     if (is_manual(t->heap)) sort_due(t);

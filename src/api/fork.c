@@ -1,57 +1,77 @@
-// fork. It is no safepoint, so nothing may move: the forking thread is held still, and every other
-// thread of every heap is parked, which leaves no lock held and no step half done. The child
-// takes over the lost threads' buffers, and starts its own helpers when it needs them.
+// The child of a fork, which has only the thread that forked. mutator/forking.c has stopped the
+// others; here their buffers and unfinished work are taken over. Helpers start again on demand.
+//
+// Invariant: the child never uses a heap that a lost thread was halfway through changing. Such a
+// heap is torn, and any use of it aborts with the reason. The child may still exec.
 #include "api/api.h"
 
-static void before_fork(void) {
-  registry *r = registry_get();
-  carrier_hold_still(carrier_current());
-  pthread_mutex_lock(&r->mutex);
-  for (world *w = r->first; w; w = w->next) {
-    pthread_mutex_lock(&w->mutex);
-    world_stop(w, EBB_FOREVER);
-  }
+static bool is_lost(const thread *t) { return t->carrier && t->carrier != carrier_current(); }
+
+// Only a fork that could not stop every thread need ask.
+static bool was_being_changed(const ebb_heap *h) {
+  const world *w = &h->world;
+  if ((w->claim.purpose != CLAIM_NONE && w->claim.purpose != CLAIM_FORK) || h->space.lock.held ||
+      h->lifetime.lock.held || w->roots_lock.held)
+    return true;
+  for (const thread *t = w->threads; t; t = t->next)
+    if (is_lost(t) && t->state == THREAD_RUNNING && (t->busy || t->is_collector)) return true;
+  return false;
 }
 
-static void after_fork(void) {
-  registry *r = registry_get();
-  carrier_move_on(carrier_current());
-  for (world *w = r->first; w; w = w->next) {
-    world_resume(w);
-    pthread_mutex_unlock(&w->mutex);
+static void mark_torn(world *w) {
+  w->is_torn = true;
+  w->threads = NULL;  // A later fork has nobody to stop.
+}
+
+static void take_over_work(ebb_heap *h) {
+  bool lacks_due_entries = false;
+  for (thread *t = h->world.threads; t; t = t->next) {
+    if (!is_lost(t)) continue;
+    if (t->parked) entry_free(&h->lifetime, t->parked);
+    if (t->unmade_pages) pages_free(&h->space, t->unmade_span, t->unmade_pages);
+    lacks_due_entries |= t->has_due_entries;
   }
-  pthread_mutex_unlock(&r->mutex);
+  if (lacks_due_entries) due_rebuild(&h->lifetime);
 }
 
 static void drop_lost_threads(ebb_heap *h) {
-  world *w = &h->world;
-  for (thread *t = w->threads; t; t = t->next) {
-    if (t->carrier == carrier_current()) t->os_id = os_thread_id();
-    if (t->carrier != carrier_current() && t->parked) entry_free(&h->lifetime, t->parked);
-  }
-  w->held_still = w->sleepers = 0;
-  h->has_finalizer_thread = false;
-  for (thread *t = w->threads, *next; t; t = next) {
+  take_over_work(h);
+  bool has_finalizer_thread = false;
+  for (thread *t = h->world.threads, *next; t; t = next) {
     next = t->next;
-    if (t->carrier == carrier_current()) {
-      w->held_still += t->is_held_still;
-      h->has_finalizer_thread |= t->runs_finalizers;
-    } else {
-      monitors_release_all(t);
-      world_drop(t);
-    }
+    if (is_lost(t))
+      thread_drop(t);
+    else
+      has_finalizer_thread |= t->helper == &h->finalizer;
   }
-  recorder_after_fork(h);
-  h->worker_count = h->sleeping_workers = 0;
-  h->tried_workers = h->is_dozing = h->wants_warm_pages = false;
-  h->finalizer_is_busy &= h->has_finalizer_thread;
+  if (!has_finalizer_thread) finalizer_thread_init(h);
+  workers_init(h);
 }
 
-static void after_fork_in_child(void) {
-  for (world *w = registry_get()->first; w; w = w->next) drop_lost_threads(heap_of_world(w));
-  after_fork();
+static void renew_own_threads(thread *first) {
+  for (thread *t = first; t; t = t->sibling) {
+    t->os_id = carrier_os_id(t->carrier);
+    t->checks_calls |= t->world->is_torn;
+  }
 }
 
-bool fork_handlers_install(void) {
-  return pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
+void fork_end_in_child(void) {
+  registry *r = registry_get();
+  carrier *c = carrier_current();
+  bool is_whole = c->fork_is_whole && r->forker == c->os_id;
+  *r = (registry){.first = r->first};
+  c->lock = (spinlock){0};
+  c->os_id = 0;
+  c->is_forking = false;
+  for (world *w = r->first; w; w = w->next) {
+    ebb_heap *h = heap_of_world(w);
+    if (!is_whole && was_being_changed(h)) mark_torn(w);
+    w->claim = (claim){0};
+    w->still_threads = w->fork_waits = 0;
+    h->lifetime.lock = (spinlock){0};  // ebb_interrupt takes it from any thread.
+    if (!w->is_torn) drop_lost_threads(h);
+    recorder_after_fork(h);
+  }
+  renew_own_threads(c->active);
+  renew_own_threads(c->blocked);
 }

@@ -3,12 +3,6 @@
 
 enum { REMEMBERED_CHUNK_NS = 2000 };
 
-static bool process_is_ready;
-
-static void prepare_process(void) {
-  process_is_ready = threads_prepare() && fork_handlers_install();
-}
-
 static void heap_init(ebb_heap *h) {
   const ebb_options *options = &h->options;
   size_t limit = space_limit(&h->space);
@@ -20,6 +14,9 @@ static void heap_init(ebb_heap *h) {
   h->world.remembered_chunks_most =
       size_min(pool_chunks / 2, (size_t)h->pause_goal / REMEMBERED_CHUNK_NS + 64);
   h->workers_wanted = options->gc_threads == EBB_NONE ? 0 : (unsigned)options->gc_threads;
+  h->host_signals = os_blocked_signals();
+  workers_init(h);
+  finalizer_thread_init(h);
   h->check = h->world.checks_calls ? verify_or_die : NULL;
   h->pacer = pacer_new(limit, h->workers_wanted);
   h->nursery = nursery_policy_new(limit, h->pause_goal);
@@ -37,14 +34,17 @@ static void heap_free(ebb_heap *h) {
 }
 
 ebb_heap *ebb_heap_create_checked(const ebb_options *options, int abi) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  WITHOUT_CANCELLATION;
   if (abi != EBB_ABI) {
     fail(EBB_EINVAL, "the program was built with an ebb.h of ABI %d, but this library has ABI %d",
          abi, EBB_ABI);
     return NULL;
   }
-  pthread_once(&once, prepare_process);
-  ebb_heap *h = process_is_ready ? aligned_alloc(_Alignof(ebb_heap), sizeof *h) : NULL;
+  if (!process_prepare()) {
+    fail(EBB_ENOMEM, "the process has no thread key or fork handler left for ebb");
+    return NULL;
+  }
+  ebb_heap *h = aligned_alloc(_Alignof(ebb_heap), sizeof *h);
   if (!h) {
     fail(EBB_ENOMEM, "no memory for a heap's bookkeeping");
     return NULL;
@@ -73,17 +73,20 @@ ebb_heap *ebb_heap_create_from_text(const char *text) {
 
 void ebb_heap_destroy(ebb_heap *h) {
   if (!h) return;
-  thread *own = thread_of(ebb_current(h));
-  if (own && own->runs_finalizers)
-    die("ebb_heap_destroy was called from one of that heap's finalizers");
-  if (own) thread_end(own);
-  carrier_hold_still(carrier_current());
+  WITHOUT_CANCELLATION;
+  carrier *c = carrier_current();
+  world_check_whole(&h->world);
+  for (thread *own; (own = carrier_find(c, h)); thread_leave(own))
+    if (own->helper) die("ebb_heap_destroy was called from one of that heap's finalizers");
+  exit_unwatch_if_unused(c);
+  SEQ_STORE(h->is_closing, true);
   finalizer_thread_stop(h);
   if (PEEK(h->world.program_threads))
     die("ebb_heap_destroy was called on a heap in use: %u other threads are attached",
         PEEK(h->world.program_threads));
+  carrier_hold_still(c);
   workers_stop(h);
-  carrier_move_on(carrier_current());
+  carrier_move_on(c);
   registry_change(&h->world, false);
   heap_free(h);
 }
@@ -95,8 +98,8 @@ ebb_stats ebb_heap_stats(ebb_heap *h) {
   stats.heap_max = h->space.heap_max;
   stats.committed_bytes = space_committed_bytes(&h->space);
   stats.allocated_bytes = PEEK(h->world.allocated_bytes);
-  const thread *own = thread_of(ebb_current(h));
-  if (own && PEEK(own->is_running)) stats.allocated_bytes += buffer_unreported(own);
+  const thread *own = carrier_find_active(carrier_current(), h);
+  if (own && thread_is_running(own)) stats.allocated_bytes += buffer_unreported(own);
   return stats;
 }
 
@@ -121,12 +124,12 @@ void ebb_collect(ebb_thread *self, ebb_collection kind) {
   check_call(t, NULL, __func__);
   if ((unsigned)kind > EBB_LAST_RESORT)
     die("ebb_collect was given %d, which is not an ebb_collection", (int)kind);
+  workers_note_activity(t->heap);
   if (kind == EBB_FULL)
     cycle_run(t, CAUSE_REQUEST, EBB_FOREVER);
   else
     collect_in_one_pause(t, kind);
   if (kind >= EBB_COMPACT) release_free_memory(t);
-  if (ebb_finalizers_pending(self)) finalizer_thread_start(t->heap);
 }
 
 void ebb_heap_external_bytes(ebb_heap *h, int64_t change) {

@@ -43,10 +43,16 @@ static bool parse_quantity(const char *text, const unit *units, uint64_t most, u
   return suffix->value > 1 || (double)*result == number;
 }
 
-static const unit size_units[] = {
-    {"", 1},           {"b", 1},        {"k", KIB},       {"kb", KIB},       {"kib", KIB},
-    {"m", MIB},        {"mb", MIB},     {"mib", MIB},     {"g", MIB *KIB},   {"gb", MIB *KIB},
-    {"gib", MIB *KIB}, {"t", MIB *MIB}, {"tb", MIB *MIB}, {"tib", MIB *MIB}, {0}};
+// Each is a power of two, however it is spelled.
+#define SPELLINGS(letter, bytes) \
+  {letter, bytes}, {letter "b", bytes}, {letter "i", bytes}, { letter "ib", bytes }
+static const unit size_units[] = {{"", 1},
+                                  {"b", 1},
+                                  SPELLINGS("k", KIB),
+                                  SPELLINGS("m", MIB),
+                                  SPELLINGS("g", MIB *KIB),
+                                  SPELLINGS("t", MIB *MIB),
+                                  {0}};
 static const unit time_units[] = {{"ns", 1},
                                   {"us", MICROSECOND},
                                   {"\xc2\xb5s", MICROSECOND},
@@ -55,13 +61,21 @@ static const unit time_units[] = {{"ns", 1},
                                   {"s", SECOND},
                                   {0}};
 static const unit no_unit[] = {{"", 1}, {0}};
-static const unit switches[] = {{"on", EBB_ON},     {"off", EBB_OFF}, {"true", EBB_ON},
-                                {"false", EBB_OFF}, {"yes", EBB_ON},  {"no", EBB_OFF},
-                                {"1", EBB_ON},      {"0", EBB_OFF},   {0}};
+static const unit switches[] = {
+    {"on", EBB_ON},     {"true", EBB_ON}, {"yes", EBB_ON}, {"1", EBB_ON},     {"off", EBB_OFF},
+    {"false", EBB_OFF}, {"no", EBB_OFF},  {"0", EBB_OFF},  {"none", EBB_OFF}, {0}};
 static const unit stack_kinds[] = {
     {"precise", EBB_STACKS_PRECISE}, {"conservative", EBB_STACKS_CONSERVATIVE}, {0}};
 static const unit finalizer_kinds[] = {
     {"thread", EBB_FINALIZERS_THREAD}, {"manual", EBB_FINALIZERS_MANUAL}, {0}};
+
+static ebb_switch switch_named(const char *text) {
+  const unit *choice = unit_named(switches, text);
+  return choice ? (ebb_switch)choice->value : EBB_UNSET;
+}
+
+// "0" is left out, since it could as well mean the least as no limit.
+static bool means_none(const char *text) { return switch_named(text) == EBB_OFF && *text != '0'; }
 
 static bool store_number(const option *o, void *field, uint64_t value) {
   uint32_t narrow = (uint32_t)value;
@@ -80,37 +94,57 @@ static bool parse_size(const option *o, const char *text, void *field) {
          store_number(o, field, bytes);
 }
 
+static bool parse_share(const char *text, uint64_t *bytes) {
+  enum { WHOLE = 1000000 };
+  static const unit percent[] = {{"%", WHOLE / 100}, {0}};
+  uint64_t share = 0;
+  if (!parse_quantity(text, percent, WHOLE + 1, &share)) return false;
+  *bytes = (uint64_t)((double)os_memory_limit() * (double)share / WHOLE);
+  return *bytes;
+}
+
+static bool parse_limit(const option *o, const char *text, void *field) {
+  uint64_t bytes = 0;
+  return parse_share(text, &bytes) ? store_number(o, field, bytes) : parse_size(o, text, field);
+}
+
 static bool parse_pause(const option *o, const char *text, void *field) {
   uint64_t ns = (uint64_t)EBB_NONE;
-  return (strcasecmp(text, "none") == 0 || parse_quantity(text, time_units, INT64_MAX, &ns)) &&
-         ns && store_number(o, field, ns);
+  return (means_none(text) || parse_quantity(text, time_units, INT64_MAX, &ns)) && ns &&
+         store_number(o, field, ns);
 }
 
 // In the struct, zero means unset.
 static bool parse_count(const option *o, const char *text, void *field) {
   uint64_t count = 0,
            most = o->offset == offsetof(ebb_options, gc_threads) ? WORKERS_MAX + 1 : INT32_MAX;
-  return parse_quantity(text, no_unit, most, &count) &&
+  return (means_none(text) || parse_quantity(text, no_unit, most, &count)) &&
          store_number(o, field, count ? count : (uint64_t)EBB_NONE);
 }
 
 static bool parse_stress(const option *o, const char *text, void *field) {
-  const unit *choice = unit_named(switches, text);
-  uint64_t count = choice && choice->value == EBB_ON;
-  return (choice || parse_quantity(text, no_unit, UINT32_MAX, &count)) &&
+  uint64_t count = switch_named(text) == EBB_ON;
+  return (switch_named(text) || parse_quantity(text, no_unit, UINT32_MAX, &count)) &&
          store_number(o, field, count);
 }
 
+// "on" names no file, and nobody who writes it wants one of that name.
 static bool parse_path(const option *o, const char *text, void *field) {
-  if (strcasecmp(text, "stderr") == 0) text = "stderr";
-  return *text &&
-         snprintf(field, o->size, "%s", strcasecmp(text, "off") == 0 ? "" : text) < (int)o->size;
+  return *text && switch_named(text) != EBB_ON &&
+         snprintf(field, o->size, "%s", switch_named(text) ? "" : text) < (int)o->size;
 }
+
+static bool parse_log(const option *o, const char *text, void *field) {
+  return parse_path(o, switch_named(text) == EBB_ON ? "stderr" : text, field);
+}
+
+static bool is_path(const option *o) { return o->size == EBB_PATH_MAX; }
 
 #define OPTION(key, field, ...) \
   { key, offsetof(ebb_options, field), sizeof(((ebb_options *)0)->field), __VA_ARGS__ }
 static const option option_table[] = {
-    OPTION("heap_max", heap_max, parse_size, "a size such as 512M, 1.5GiB or a number of bytes",
+    OPTION("heap_max", heap_max, parse_limit,
+           "a size such as 512M or 1.5GiB, a number of bytes, or a share of memory such as 50%",
            NULL),
     OPTION("pause", pause_ns, parse_pause, "a time with its unit, such as 1ms or 500us, or none",
            NULL),
@@ -121,7 +155,7 @@ static const option option_table[] = {
     OPTION("verify", verify, parse_word, "on or off", switches),
     OPTION("stress", stress, parse_stress, "a whole number of safepoints, or off", NULL),
     OPTION("soft_ms_per_mib", soft_ms_per_mib, parse_count, "a whole number", NULL),
-    OPTION("log", log, parse_path, "stderr, off or a path of under 512 bytes", NULL),
+    OPTION("log", log, parse_log, "stderr, stdout, off or a path of under 512 bytes", NULL),
     OPTION("timeline", timeline, parse_path, "off or a path of under 512 bytes", NULL),
     OPTION("oom_snapshot", oom_snapshot, parse_path, "off or a path of under 512 bytes", NULL),
     OPTION("profile", profile, parse_path, "off or a path of under 512 bytes", NULL),
@@ -146,11 +180,12 @@ static ebb_status unknown_key(const char *key, size_t length) {
 }
 
 // A value may be quoted, and a number may stand apart from its unit.
-static const char *value_end(const char **start) {
+static const char *value_end(const option *o, const char **start) {
   const char *text = *start,
              *close = *text == '"' || *text == '\'' ? strchr(text + 1, *text) : NULL;
   if (close) return ++*start, close;
   const char *end = text + strcspn(text, SEPARATORS), *next = end + strspn(end, BLANKS);
+  if (is_path(o)) return end;
   const char *after = next + strcspn(next, SEPARATORS "=");
   bool has_unit = end > text && isdigit((unsigned char)end[-1]) && after > next &&
                   after - next <= 3 && !isdigit((unsigned char)*next) &&
@@ -162,17 +197,27 @@ static const char *value_end(const char **start) {
   return has_unit ? after : end;
 }
 
+// NULL if `text` does not begin with a key and its equals sign.
+static const char *after_key(const char *text) {
+  size_t length = strcspn(text, SEPARATORS "=");
+  const char *sign = text + length + strspn(text + length, BLANKS);
+  return *sign == '=' ? sign + 1 : NULL;
+}
+
+static bool is_pair(const char *text) { return *text != '"' && *text != '\'' && after_key(text); }
+
 static ebb_status parse_pair(ebb_options *options, const char **cursor) {
-  const char *key = *cursor;
+  const char *key = *cursor, *after_sign = after_key(key);
   size_t length = strcspn(key, SEPARATORS "=");
   const option *o = option_table;
   while (o < option_table + OPTION_COUNT && !key_matches(o->key, key, length)) o++;
   if (o == option_table + OPTION_COUNT) return unknown_key(key, length);
-  const char *start = key + length + strspn(key + length, BLANKS);
-  if (*start++ != '=')
+  const char *start = after_sign ? after_sign + strspn(after_sign, BLANKS) : NULL;
+  // In "log= heap_max=1G", as an empty shell variable leaves it, what follows is the next pair.
+  if (!start || strchr(SEPARATORS, *start) || (start != after_sign && is_pair(start)))
     return fail(EBB_EINVAL, "option %s has no value; write %s=VALUE, where VALUE is %s", o->key,
                 o->key, o->accepted);
-  const char *unquoted = start += strspn(start, BLANKS), *end = value_end(&start);
+  const char *unquoted = start, *end = value_end(o, &start);
   *cursor = end + (start != unquoted);
   char value[EBB_PATH_MAX + 1];
   (void)snprintf(value, sizeof value, "%.*s", (int)size_min((size_t)(end - start), EBB_PATH_MAX),
@@ -206,7 +251,7 @@ static const char *options_fault(const ebb_options *o) {
   if ((o->box_bits & ~o->box_mask) || (o->box_mask && !o->box_bits))
     return "box_bits must be some of the bits of box_mask";
   for (size_t i = 0; i < OPTION_COUNT; i++)
-    if (option_table[i].parse == parse_path &&
+    if (is_path(&option_table[i]) &&
         !memchr((const char *)o + option_table[i].offset, 0, EBB_PATH_MAX))
       return "a path is not terminated";
   return NULL;
@@ -222,7 +267,7 @@ ebb_status options_resolve(ebb_options *resolved, const ebb_options *given) {
   for (const option *o = option_table; o < option_table + OPTION_COUNT; o++) {
     const uint64_t unset = 0;
     char *field = (char *)resolved + o->offset;
-    if (memcmp(field, &unset, o->parse == parse_path ? 1 : o->size) == 0)
+    if (memcmp(field, &unset, is_path(o) ? 1 : o->size) == 0)
       memcpy(field, (char *)&environment + o->offset, o->size);
   }
   if (!resolved->pause_ns) resolved->pause_ns = DEFAULT_PAUSE;

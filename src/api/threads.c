@@ -1,63 +1,82 @@
 // Attaching, blocking and polling.
+//
+// A blocking region belongs to one thread, but parks its whole carrier. Whatever sets the carrier
+// running inside one is a callback, which parks it again when it ends.
 #include "api/api.h"
 
-static pthread_key_t exit_key;
-
-// A parked thread's roots are not its own to change.
-static void forget_frames_if_running(carrier *c) {
-  for (thread *t = c->threads; t; t = t->sibling) {
-    t->blocking = 0;
-    if (!PEEK(t->is_running)) continue;
-    t->fast.roots = t->home_roots = NULL;
-    t->shadow_stack = NULL;
-    t->coroutine = t->stack_high = 0;
-    t->stack.view = (stack_view){0};
-  }
-}
-
-// Its frames are gone, so they must not be scanned while it waits to leave each heap.
-static void detach_at_exit(void *own_carrier) {
-  carrier *c = own_carrier;
-  forget_frames_if_running(c);
-  carrier_resume(c);
-  forget_frames_if_running(c);
-  while (c->threads) thread_end(c->threads);
-}
-
-bool threads_prepare(void) { return pthread_key_create(&exit_key, detach_at_exit) == 0; }
-
 ebb_thread *ebb_current(ebb_heap *h) {
-  carrier *c = carrier_current();
-  spin_lock(&c->lock);  // Another OS thread may be taking over a blocked one.
-  thread *t = c->threads;
-  while (t && t->heap != h) t = t->sibling;
-  spin_unlock(&c->lock);
+  thread *t = h ? carrier_find(carrier_current(), h) : NULL;
   return t ? &t->fast : NULL;
 }
 
 ebb_heap *ebb_heap_of(const ebb_thread *t) { return ((const thread *)t)->heap; }
 
-static bool suspend_region(thread *t) {
-  suspended_region *region = malloc(sizeof *region);
-  if (!region) return false;
-  *region = (suspended_region){t->suspended, t->blocking, t->attachments, t->stack};
-  t->blocking = 0;
-  carrier_resume(t->carrier);
-  t->suspended = region;
-  return true;
+// ---- Callbacks
+
+static callback_record *callback_new(const carrier *c, const world *w) {
+  size_t views = world_views_stacks(w);
+  FOR_EACH_ACTIVE(t, c) views += t->stack_high != 0;
+  return malloc(sizeof(callback_record) + views * sizeof(saved_view));
 }
 
-// The frames that hold the region's registers are about to return, so its own view comes back.
-static void resume_region(thread *t) {
-  suspended_region *region = t->suspended;
-  word high = t->stack_high;
-  t->suspended = region->outer;
-  t->stack = region->stack;
-  t->stack_high = 0;  // Keeps parking from taking a new view.
-  t->blocking = region->blocking;
-  carrier_park(t->carrier);
-  t->stack_high = high;
-  free(region);
+// The carrier is parked, and the threads that it is about to run are active.
+static void callback_begin(callback_record *callback, const carrier *c, bool was_in_region) {
+  *callback = (callback_record){.was_in_region = was_in_region, .regions = c->regions};
+  FOR_EACH_ACTIVE(t, c) {
+    if (t->stack_high) callback->views[callback->view_count++] = (saved_view){t, t->stack};
+  }
+}
+
+// The frames that hold the region's registers are about to return, so its own views come back.
+static void restore_views(const callback_record *callback, const carrier *c, const thread *only) {
+  FOR_EACH_ACTIVE(t, c) {
+    for (size_t i = 0; i < callback->view_count && (!only || t == only); i++) {
+      if (callback->views[i].thread != t) continue;
+      t->stack = callback->views[i].stack;
+      t->keeps_view = true;
+    }
+  }
+}
+
+static void callback_end(thread *t) {
+  carrier *c = t->carrier;
+  callback_record *callback = t->callbacks;
+  t->callbacks = callback->outer;
+  // Another heap's region may have been left meanwhile.
+  bool parks = callback->was_in_region && (callback->blocking || callback->regions == c->regions);
+  if (parks || callback->blocking) {
+    if (c->state == THREAD_RUNNING) restore_views(callback, c, parks ? NULL : t);
+    exit_watch_for_unwinding(c);
+    bool was_running = carrier_park(c);
+    if (callback->blocking) carrier_give_back(t, callback->blocking);
+    if (was_running && !parks) carrier_resume(c);
+  }
+  free(callback);
+}
+
+// ---- Attaching
+
+// The carrier is parked, and is left so on failure.
+static thread *attach_and_resume(carrier *c, ebb_heap *h, bool was_in_region) {
+  callback_record *callback = NULL;
+  if ((was_in_region || PEEK(c->blocked)) && !(callback = callback_new(c, &h->world))) return NULL;
+  unsigned blocking = 0;
+  thread *t = carrier_recall(c, h, &blocking);
+  if (callback) callback_begin(callback, c, was_in_region);
+  if (t) {
+    carrier_resume(c);
+  } else if (!exit_watch(c) || !(t = thread_new(h)) || !world_join(t)) {
+    free(t);
+    free(callback);
+    return NULL;
+  }
+  if (callback) {
+    callback->outer = t->callbacks;
+    callback->blocking = blocking;
+    callback->attachments = t->attachments;
+    t->callbacks = callback;
+  }
+  return t;
 }
 
 ebb_thread *ebb_attach(ebb_heap *h) {
@@ -65,13 +84,15 @@ ebb_thread *ebb_attach(ebb_heap *h) {
     fail(EBB_EINVAL, "ebb_attach: the heap is NULL");
     return NULL;
   }
-  thread *t = thread_of(ebb_current(h));
-  bool is_attached = t && (!t->blocking || suspend_region(t));
-  if (!t && pthread_setspecific(exit_key, carrier_current()) == 0 && (t = thread_new(h))) {
-    is_attached = world_join(t);
-    if (!is_attached) free(t);
+  carrier *c = carrier_current();
+  thread *t = c->state == THREAD_RUNNING ? carrier_find_active(c, h) : NULL;
+  if (!t) {
+    bool was_running = carrier_park(c);
+    t = attach_and_resume(c, h, !was_running && (c->active || PEEK(c->blocked)));
+    if (!t && was_running) carrier_resume(c);
   }
-  if (!is_attached) {
+  if (!t) {
+    exit_unwatch_if_unused(c);
     fail(EBB_ENOMEM, "ebb_attach: no memory for a thread, or for finding its stack");
     return NULL;
   }
@@ -79,24 +100,30 @@ ebb_thread *ebb_attach(ebb_heap *h) {
   return &t->fast;
 }
 
-void thread_end(thread *t) {
-  t->blocking = 0;
-  carrier_resume(t->carrier);
-  monitors_release_all(t);
-  world_leave(t);
+// Brings a blocked thread to the calling OS thread, if it is elsewhere.
+static carrier *adopt(thread *t, const char *call) {
+  carrier *c = carrier_current();
+  if (LIKELY(PEEK(t->carrier) == c)) return c;
+  bool was_running = carrier_park(c);
+  exit_watch(c);
+  thread_move_to(t, c, call);
+  if (was_running) carrier_resume(c);
+  return c;
 }
 
 void ebb_detach(ebb_thread *self) {
   thread *t = thread_of(self);
-  if (!t) return;
-  if (t->carrier != carrier_current() && !t->blocking)
-    die("ebb_detach was called with another thread's ebb_thread");
-  if (t->carrier != carrier_current()) thread_migrate(t);
-  if (--t->attachments == 0)
-    thread_end(t);
-  else if (t->suspended && t->suspended->attachments == t->attachments)
-    resume_region(t);
+  if (!t || exit_has_detached(t)) return;
+  carrier *c = adopt(t, __func__);
+  if (t->helper && t->attachments == 1)
+    die("ebb_detach was called by a finalizer that had not called ebb_attach");
+  if (--t->attachments == 0 && thread_is_running(t)) t->frames_are_void = true;
+  if (t->callbacks && t->callbacks->attachments == t->attachments) callback_end(t);
+  if (!t->attachments) thread_leave(t);
+  exit_unwatch_if_unused(c);
 }
+
+// ---- Polling
 
 static void stress(thread *t) {
   if (++t->safepoints < t->heap->options.stress) return;
@@ -111,8 +138,7 @@ static void stress(thread *t) {
 }
 
 void safepoint(thread *t) {
-  if (UNLIKELY(t->world->checks_calls) && t->carrier != carrier_current())
-    die("a safepoint was reached with another thread's ebb_thread");
+  if (UNLIKELY(t->checks_calls)) check_caller(t, "a safepoint");
   thread_poll(t);
   if (UNLIKELY(t->world->always_polls)) stress(t);
   if (UNLIKELY(t->owes_pacing)) pace(t, 0);
@@ -123,24 +149,52 @@ void ebb_safepoint_slow(ebb_thread *t) {
   thread_arm(thread_of(t));
 }
 
+// ---- Blocking regions
+
 void ebb_blocking_enter(ebb_thread *self) {
   thread *t = thread_of(self);
-  if (UNLIKELY(t->world->always_polls) && !t->blocking) safepoint(t);
-  if (t->blocking++ == 0) carrier_park(t->carrier);
+  if (t->blocking) {
+    POKE(t->blocking, t->blocking + 1);
+    return;
+  }
+  carrier *c = t->carrier;
+  if (UNLIKELY(t->world->always_polls) && c->state == THREAD_RUNNING) safepoint(t);
+  exit_watch_for_unwinding(c);
+  carrier_park(c);
+  c->region = t;
+  c->regions++;
+  carrier_set_blocking(t, 1);
+}
+
+static void end_region(carrier *c) {
+  c->regions--;
+  if (!PEEK(c->blocked)) exit_unwatch_for_unwinding(c);
+  carrier_resume(c);
 }
 
 void ebb_blocking_leave(ebb_thread *self) {
   thread *t = thread_of(self);
-  if (UNLIKELY(!t->blocking)) die("ebb_blocking_leave was called outside a blocking region");
+  carrier *c = adopt(t, __func__);
+  // By the time of the host's key destructors, the region has been ended for it.
+  if (UNLIKELY(!t->blocking) && !c->exit_rounds)
+    die("ebb_blocking_leave was called outside a blocking region");
   if (t->blocking > 1) {
-    t->blocking--;
+    POKE(t->blocking, t->blocking - 1);
     return;
   }
-  if (UNLIKELY(t->carrier != carrier_current())) {
-    pthread_setspecific(exit_key, carrier_current());
-    thread_migrate(t);
-  }
-  t->blocking = 0;
+  carrier_park(c);
+  carrier_set_blocking(t, 0);
+  end_region(c);
   workers_note_activity(t->heap);
-  carrier_resume(t->carrier);
+}
+
+void ebb_hand_off(ebb_thread *self) {
+  thread *t = thread_of(self);
+  carrier *c = carrier_current();
+  if (t->carrier != c) die("ebb_hand_off was called with another thread's ebb_thread");
+  if (!t->blocking) die("ebb_hand_off was called outside a blocking region");
+  carrier_park(c);
+  thread_move_to(t, NULL, __func__);
+  end_region(c);
+  exit_unwatch_if_unused(c);
 }

@@ -3,20 +3,31 @@
 // Invariant: an old object is CHANGING from its first such call until the next young collection,
 // which scans it whole. Before that call returns, the writer has done what the cycle would do with
 // the object (shaded its slots, or cleared its dead weak ones), so nobody runs its trace function
-// meanwhile. A marker may still read a plain object's slots, and any word it finds there is safe.
+// meanwhile. A marker may be halfway through a plain object, but uses no word that it reads there
+// once the object is CHANGING: such a word may be half written, or lead to a page not yet seen.
 #include "collect/heap.h"
 
-void ebb_will_change_slow(ebb_thread *self, void *target) {
-  thread *t = thread_of(self);
-  space *s = t->space;
-  word object = (word)target;
-  if (PEEK(t->is_running) || t->blocking) check_call(t, target, "ebb_will_change");
-  if (object_is_young(s, object) || !trace_begin(object)) return;
-  if (s->phase == PHASE_MARKING) mark_children(t, object);
-  if (s->phase == PHASE_PROCESSING && object_type(object)->trace) weak_slots_clear(s, object);
+static void do_the_cycles_work(thread *t, word object) {
+  WITHOUT_CANCELLATION;  // Its trace function may run.
+  if (t->space->phase == PHASE_MARKING)
+    mark_children(t, object);
+  else if (object_type(object)->trace)
+    weak_slots_clear(t->space, object);
+}
+
+static void change_begin(thread *t, word object) {
+  BUSY(t);
+  if (object_is_young(t->space, object) || !trace_begin(object)) return;
+  if (space_promotes_black(t->space)) do_the_cycles_work(t, object);
   remember_change(t, object);
   // seq_cst: pairs with trace_begin and ebb_will_change. This trades BUSY for CHANGING.
   SEQ_ADD(*header_of(object), HEADER_CHANGING - HEADER_BUSY);
+  os_order_stores();  // Pairs with may_be_plain_store.
+}
+
+void ebb_will_change_slow(ebb_thread *t, void *object) {
+  check_call(thread_of(t), object, "ebb_will_change");
+  change_begin(thread_of(t), (word)object);
 }
 
 typedef struct {
@@ -47,7 +58,7 @@ void changes_forget(ebb_heap *h, bool hides_slots) {
 
 void changes_reopen(thread *t) {
   const word_list *open = &t->world->open;
-  for (size_t i = 0; i < open->count; i++) ebb_will_change_slow(&t->fast, (void *)open->items[i]);
+  for (size_t i = 0; i < open->count; i++) change_begin(t, open->items[i]);
 }
 
 typedef struct {

@@ -124,11 +124,13 @@ bool cycle_step(thread *t, int64_t deadline) {
   bool worked = false;
   bool is_processing = t->space->phase == PHASE_PROCESSING;
   if (is_processing && SEQ_SWAP(h->is_processing, true)) return false;
+  WITHOUT_CANCELLATION;  // Trace functions and destructors will run.
+  BUSY(t);
   SEQ_ADD(h->steppers, 1);
   if (t->space->phase == PHASE_MARKING) worked = mark_and_time(t, deadline);
   while (step_once(t)) {
     worked = true;
-    if ((PEEK(t->is_running) && PEEK(t->world->stop)) || os_now() > deadline) break;
+    if (thread_should_yield(t) || os_now() > deadline) break;
   }
   SEQ_ADD(h->steppers, UINT32_MAX);
   if (is_processing) SEQ_STORE(h->is_processing, false);
@@ -196,8 +198,8 @@ void collect_in_pause(pause_record *p, pause_intent intent) {
 
 // Leaves the last of the work to whoever has it.
 static void await_other_steppers(thread *t) {
-  for (unsigned i = 0;
-       i < 1001 && PEEK(t->heap->steppers) && !PEEK(t->world->gray.chunks) && !PEEK(t->world->stop);
+  for (unsigned i = 0; i < 1001 && PEEK(t->heap->steppers) && !PEEK(t->world->gray.chunks) &&
+                       !thread_should_yield(t);
        i++)
     os_back_off(i);
 }

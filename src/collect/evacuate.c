@@ -36,7 +36,8 @@ void evacuation_choose(ebb_heap *h, bool is_eager, int64_t deadline) {
 // ---- Pages promoted in place hide their slots, so they are scanned beside the program first.
 
 static word record_slot(ebb_visitor *v, word *slot) {
-  word object = object_in(v->space, LOAD_ACQUIRE(*slot));  // As in the marker.
+  // A half-written word does no harm: the slot is read again before anything is done with it.
+  word object = object_in(v->space, os_load_beside_writer(slot));
   if (object) sparse_record_if_needed(v->space, object, visitor_record(v, slot));
   return object;
 }

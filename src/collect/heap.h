@@ -30,6 +30,7 @@ typedef struct {
   bool collected_young, compacted;
   young_report young;
   size_t evacuated_pages;
+  int cancellation;  // As its owner had it.
 } pause_record;
 
 // Why a thread was held up.
@@ -66,9 +67,25 @@ typedef struct {
 } cycle_state;
 
 typedef struct {
-  pthread_t id;
-  thread *thread;
-} helper_thread;
+  const char *name;
+  bool is_collector;
+  size_t stack_bytes;        // 0 for the default.
+  void (*serve)(thread *t);  // Until there has long been no work, or the heap is closing.
+  bool (*has_work)(const ebb_heap *h);  // Never once it is closing.
+} helper_job;
+
+typedef enum { HELPER_ABSENT, HELPER_PRESENT, HELPER_CLOSED } helper_state;
+
+// A place for one of ebb's own threads.
+typedef struct helper {
+  const helper_job *job;
+  uint32_t state;
+  bool was_started;
+  bool has_failed;  // The last attempt to start it.
+  bell changed;     // It has become absent. Its job may ring this too.
+  bool has_last;    // These two belong to whoever has changed the state from absent.
+  pthread_t last;   // A thread that has retired, and has yet to be joined.
+} helper;
 
 enum { WORKERS_MAX = 64 };
 
@@ -110,15 +127,19 @@ struct ebb_heap {
   bool is_processing;  // One thread at a time, since the work is all under one lock.
   bool is_hungry;      // A marker would like some of another's work.
 
-  _Alignas(64) helper_thread workers[WORKERS_MAX];
+  _Alignas(64) helper workers[WORKERS_MAX];
   unsigned workers_wanted, worker_count;
-  bool tried_workers, is_closing;
-  uint32_t work_signal, sleeping_workers;
-  bool is_dozing, wants_warm_pages, had_activity;
-  helper_thread finalizer;
-  bool has_finalizer_thread, finalizer_is_lost, finalizer_is_busy, finalizer_waiters;
-  uint32_t finalizers_done;  // Changes when there is progress to see.
+  bool has_used_workers;  // The heap has grown enough for them to be worth starting.
+  bool wants_workers;     // And has not long been idle.
+  bool is_closing;
+  uint32_t work_signal;  // Changes when there may be work for them.
+  bell has_work;
+  bool wants_warm_pages, had_activity;
+  uint64_t allocated_at_idle;  // When the first of them last collected for an idle program.
+  helper finalizer;
+  bool finalizer_is_busy;
   uint64_t finalizers_run;
+  signal_mask host_signals;  // Those blocked by the last of the program's threads to collect.
 };
 
 static inline ebb_heap *heap_of_world(world *w) {
@@ -267,17 +288,28 @@ INTERNAL bool pace_should_start_cycle(const ebb_heap *h, pause_cause *cause);
 INTERNAL void pace(thread *t, size_t bytes);
 INTERNAL bool pace_prefers_holes(const ebb_heap *h);
 
+// ---- helpers.c
+
+INTERNAL thread *thread_new(ebb_heap *h);            // Not yet joined; NULL if there is no memory.
+INTERNAL bool helper_start(ebb_heap *h, helper *x);  // Unless it is there. False on failure.
+INTERNAL void helper_replace(ebb_heap *h, helper *x);  // Its own thread, which is ending early.
+INTERNAL void helper_close(helper *x);  // The heap is closing, and the caller is not running.
+
+static inline void finalizer_thread_summon(ebb_heap *h) {
+  if (UNLIKELY(SEQ_LOAD(h->lifetime.due.count))) helper_start(h, &h->finalizer);
+}
+
 // ---- workers.c
 
-INTERNAL thread *thread_new(ebb_heap *h);  // Not yet joined; NULL if there is no memory.
+INTERNAL void workers_init(ebb_heap *h);
 INTERNAL void workers_start(ebb_heap *h);
 INTERNAL void workers_wake(ebb_heap *h);
-INTERNAL void workers_stop(ebb_heap *h);  // The caller is parked, or not attached.
+INTERNAL void workers_stop(ebb_heap *h);  // The heap is closing, and the caller is not running.
 
 static inline void workers_note_activity(ebb_heap *h) {
   if (LIKELY(PEEK(h->had_activity))) return;
-  SEQ_STORE(h->had_activity, true);  // seq_cst: pairs with doze, so that one sees the other.
-  if (SEQ_LOAD(h->is_dozing)) workers_wake(h);
+  SEQ_STORE(h->had_activity, true);  // seq_cst: pairs with dismiss_workers.
+  if (PEEK(h->has_used_workers)) workers_start(h);
 }
 
 #endif

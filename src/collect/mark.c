@@ -23,6 +23,7 @@ typedef struct {
   stack *gray;   // The thread's.
   word tag;      // GRAY_KEPT or 0.
   bool records;  // Roots are scanned again when pages are evacuated, so they need no record.
+  word traced;   // The object whose slots are being read beside its writers, or 0.
   word listed_holder;
   stack weak_holders;
   discoveries discovered;
@@ -41,7 +42,8 @@ static bool is_marked_enough(const marker *m, word object) {
 
 // acquire: pairs with ebb_store, and so shows the state of a new object's page.
 static word marker_load(marker *m, word *slot) {
-  word object = object_in(m->visitor.space, LOAD_ACQUIRE(*slot));
+  word object = object_in(m->visitor.space, os_load_beside_writer(slot));
+  if (object && m->traced && may_be_plain_store(m->traced)) return 0;
   if (object) marker_record(m, object, slot);
   return object;
 }
@@ -161,12 +163,12 @@ ALWAYS_INLINE lane lane_enter(const marker *m) {
 #define OUTSIDE_LANE(l, m, call) ((m)->gray->top = (l)->top, (call), (l)->top = (m)->gray->top)
 
 // mark_slot, for a strong slot in a plain object.
-ALWAYS_INLINE void lane_mark(lane *l, marker *m, word *slot) {
-  word object = LOAD_ACQUIRE(*slot), offset = object - l->first_object;  // See marker_load.
+ALWAYS_INLINE void lane_mark(lane *l, marker *m, word holder, word *slot) {
+  word object = os_load_beside_writer(slot), offset = object - l->first_object;  // See marker_load.
   if (!object) return;
   size_t index = offset >> 3 | offset << 61;  // As in object_in.
   if (LIKELY(index < l->word_count && PEEK(l->states[index / PAGE_WORDS]) == PAGE_OLD)) {
-    if (bit_test(l->mark, index)) return;
+    if (bit_test(l->mark, index) || UNLIKELY(may_be_plain_store(holder))) return;
     if (LIKELY(l->top != m->gray->ceiling)) {
       *l->top++ = object;
       return;
@@ -174,11 +176,12 @@ ALWAYS_INLINE void lane_mark(lane *l, marker *m, word *slot) {
   } else if (index >= l->word_count && !m->visitor.space->is_tagged) {
     return;
   }
+  m->traced = holder;
   OUTSIDE_LANE(l, m, mark_slot(&m->visitor, slot));
 }
 
-ALWAYS_INLINE void lane_mark_mask(lane *l, marker *m, word *slots, uint64_t mask) {
-  for (; mask; mask &= mask - 1) lane_mark(l, m, slots + lowest_bit(mask));
+ALWAYS_INLINE void lane_mark_mask(lane *l, marker *m, word holder, word *slots, uint64_t mask) {
+  for (; mask; mask &= mask - 1) lane_mark(l, m, holder, slots + lowest_bit(mask));
 }
 
 static bool push_elements(marker *m, word object, const ebb_type *type, size_t from) {
@@ -201,6 +204,7 @@ static size_t split_elements(marker *m, word object, const ebb_type *type, size_
 }
 
 static NOINLINE void trace_elements(marker *m, word object, size_t from) {
+  m->traced = object;
   word header = header_load(object);
   const ebb_type *type = header_type(header);
   size_t to = object_length(object, header), stride = type->element_size;
@@ -213,14 +217,15 @@ static NOINLINE void trace_elements(marker *m, word object, size_t from) {
   lane l = lane_enter(m);
   word element = object + type->size + from * stride, end = element + (to - from) * stride;
   if (stride == WORD_BYTES)
-    for (; element < end; element += WORD_BYTES) lane_mark(&l, m, (word *)element);
+    for (; element < end; element += WORD_BYTES) lane_mark(&l, m, object, (word *)element);
   else
     for (; element < end; element += stride)
-      lane_mark_mask(&l, m, (word *)element, type->element_mask);
+      lane_mark_mask(&l, m, object, (word *)element, type->element_mask);
   m->gray->top = l.top;
 }
 
 static void trace_claimed(marker *m, word object) {
+  m->traced = object;
   word header = SEQ_LOAD(*header_of(object));
   if (header & HEADER_AWAITED) ephemerons_wake(m->thread, object, m->tag);
   if (header_type(header)->trace) {
@@ -273,7 +278,7 @@ ALWAYS_INLINE void lane_trace(lane *l, marker *m, word item) {
   m->objects++;
   if (UNLIKELY(SEQ_LOAD(*header_of(item)) & HEADER_AWAITED))
     OUTSIDE_LANE(l, m, ephemerons_wake(m->thread, item, 0));
-  lane_mark_mask(l, m, (word *)item, type->slot_mask);
+  lane_mark_mask(l, m, item, (word *)item, type->slot_mask);
   if (UNLIKELY(type->element_mask)) OUTSIDE_LANE(l, m, trace_elements(m, item, 0));
 }
 
@@ -284,8 +289,7 @@ static bool should_stop_marking(marker *m, int64_t deadline) {
     stack_share_half(&t->space->pool, &t->gray, &t->world->gray);
     POKE(t->heap->is_hungry, false);
   }
-  return (PEEK(t->is_running) && PEEK(t->world->stop)) ||
-         (deadline != EBB_FOREVER && os_now() > deadline);
+  return thread_should_yield(t) || (deadline != EBB_FOREVER && os_now() > deadline);
 }
 
 // Objects wait in a queue while their memory is fetched. False if it stopped early.
@@ -329,7 +333,10 @@ static void rescan_object(void *context, word object) {
   m->tag = 0;
 }
 
-static void shade_entry_roots(marker *m, entry *e) { entry_visit_roots(e, &m->visitor); }
+static void shade_entry_roots(marker *m, entry *e) {
+  m->traced = 0;
+  entry_visit_roots(e, &m->visitor);
+}
 
 static void shade_finalizable(marker *m, entry *e) {
   if (e->kind == ENTRY_FINALIZER && object_is_dead(m->visitor.space, e->object))

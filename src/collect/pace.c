@@ -88,7 +88,7 @@ static void help_cycle(thread *t, size_t bytes) {
           slice = is_far_behind
                       ? time_min(h->pause_goal / 5 * 3, LONG_SLICE_MOST)
                       : time_min(h->pause_goal / 4, SLICE_MOST * (int64_t)(1 + bytes / MIB));
-  for (int64_t now = start; now < start + slice && !PEEK(h->world.stop); now = os_now()) {
+  for (int64_t now = start; now < start + slice && !thread_should_yield(t); now = os_now()) {
     if (!cycle_step(t, time_min(start + slice, now + SLICE_MOST / 4)) && !cycle_check_ripe(h))
       os_yield();  // Whoever has the work may be waiting for this core.
     if (!cycle_is_behind(h, promoted)) break;
@@ -101,14 +101,14 @@ static void help_cycle(thread *t, size_t bytes) {
 
 static void tend_memory(thread *t) {
   ebb_heap *h = t->heap;
-  if (!PEEK(h->tried_workers) && heap_footprint(h) >= WORKERS_START_AT) workers_start(h);
+  workers_note_activity(h);
+  if (!PEEK(h->has_used_workers) && heap_footprint(h) >= WORKERS_START_AT) workers_start(h);
   if (!PEEK(h->worker_count)) {
     if (h->space.phase == PHASE_IDLE) pages_release_some(&h->space, heap_memory_worth_keeping(h));
   } else if (!PEEK(h->wants_warm_pages) && pages_are_running_cold(&h->space)) {
     POKE(h->wants_warm_pages, true);
     workers_wake(h);
   }
-  workers_note_activity(h);
 }
 
 void pace(thread *t, size_t bytes) {

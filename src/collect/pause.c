@@ -14,9 +14,17 @@ void count_hold_up(ebb_heap *h, hold_up why, int64_t ns) {
   if (why != HELD_BY_PAUSE) h->observer->delayed(h, why, ns);
 }
 
-static void let_go(thread *t) {
-  pthread_mutex_unlock(&t->world->mutex);
-  carrier_resume(t->carrier);
+static void give_way(pause_record *p, int64_t patience) {
+  ebb_heap *h = p->owner->heap;
+  world *w = &h->world;
+  bool has_asked = claim_read(&w->claim) == CLAIM_MOVE;
+  claim_set(&w->claim, CLAIM_LOCK);
+  // Those who did stop were held up for nothing.
+  if (has_asked && PEEK(w->program_threads) > 1)
+    count_hold_up(h, HELD_IN_VAIN, os_now() - p->start);
+  claim_release(&w->claim);
+  world_await_turn(w, CLAIM_MOVE, patience);
+  carrier_resume(p->owner->carrier);
 }
 
 bool pause_try_begin(pause_record *p, thread *t, pause_cause cause, int64_t patience) {
@@ -24,21 +32,23 @@ bool pause_try_begin(pause_record *p, thread *t, pause_cause cause, int64_t pati
   if (t->blocking) die("a collection was asked for inside a blocking region");
   if (t->carrier != carrier_current())
     die("a collection was asked for with another thread's ebb_thread");
-  if (pthread_mutex_trylock(&h->world.mutex) != 0) {
-    if (!PEEK(h->world.stop)) os_yield();
+  if (!t->helper && PEEK(h->lifetime.entry_count)) POKE(h->host_signals, os_blocked_signals());
+  if (!claim_try(&h->world.claim)) {
+    // Behind another pause, polling is the quicker way to wait.
+    if (claim_read(&h->world.claim) != CLAIM_MOVE) {
+      carrier_park(t->carrier);
+      claim_await_below(&h->world.claim, CLAIM_LOCK);
+    }
     thread_poll(t);
     return false;
   }
   *p = (pause_record){.owner = t, .cause = cause, .start = os_now()};
   carrier_park(t->carrier);
-  if (!world_stop_at_safepoints(&h->world, patience)) {
-    world_resume(&h->world);
-    // Those who did stop were held up for nothing.
-    if (PEEK(h->world.program_threads) > 1) count_hold_up(h, HELD_IN_VAIN, os_now() - p->start);
-    let_go(t);
-    os_yield();
+  if (!world_stop(&h->world, CLAIM_MOVE, patience)) {
+    give_way(p, patience);
     return false;
   }
+  p->cancellation = os_forbid_cancellation();  // Destructors and root callbacks will run.
   p->stopped = os_now();
   for (thread *other = h->world.threads; other; other = other->next) thread_hand_in(other);
   p->phase_before = h->space.phase;
@@ -65,7 +75,10 @@ void pause_end(pause_record *p) {
   p->end = os_now();
   if (p->collected_young) h->last_young_end = p->end;
   if (p->cause != CAUSE_INSPECTION) count_hold_up(h, HELD_BY_PAUSE, p->end - p->start);
-  world_resume(&h->world);
+  claim_set(&h->world.claim, CLAIM_LOCK);
   h->observer->paused(p);
-  let_go(p->owner);
+  claim_release(&h->world.claim);
+  os_restore_cancellation(&p->cancellation);
+  finalizer_thread_summon(h);
+  carrier_resume(p->owner->carrier);
 }

@@ -1,6 +1,6 @@
 // The collector's own threads. They are attached like the program's and stop for pauses too.
 // All take steps in a cycle; the first also faults pages in, gives them back, and collects for a
-// program that has gone idle. With nothing left to do they sleep until woken.
+// program that has gone idle. When it has long been idle they all end, until it stirs again.
 #include "collect/heap.h"
 
 #define WORKER_STACK_BYTES MIB
@@ -8,28 +8,17 @@
 #define IDLE_ALLOCATION (256 * KIB)  // In one period.
 #define WORTH_COLLECTING MIB
 #define PATIENCE_MOST MILLISECOND
-
-thread *thread_new(ebb_heap *h) {
-  thread *t = calloc(1, sizeof *t);
-  if (!t) return NULL;
-  t->heap = h;
-  t->world = &h->world;
-  t->lifetime = &h->lifetime;
-  return t;
-}
+enum { QUIET_PERIODS_MOST = 2 };
 
 void workers_wake(ebb_heap *h) {
-  SEQ_ADD(h->work_signal, 1);  // seq_cst: pairs with worker_sleep, so that one sees the other.
-  if (SEQ_LOAD(h->sleeping_workers)) os_wake(&h->work_signal);
+  SEQ_ADD(h->work_signal, 1);
+  bell_ring(&h->has_work);
 }
 
 static void worker_sleep(thread *t, uint32_t signal, int64_t timeout) {
   ebb_heap *h = t->heap;
-  carrier_park(t->carrier);
-  SEQ_ADD(h->sleeping_workers, 1);
-  if (SEQ_LOAD(h->work_signal) == signal) os_wait(&h->work_signal, signal, timeout);
-  SEQ_ADD(h->sleeping_workers, UINT32_MAX);
-  carrier_resume(t->carrier);
+  (void)SLEEP_UNTIL(t, &h->has_work, SEQ_LOAD(h->work_signal) != signal,
+                    deadline_after(os_now(), timeout));
 }
 
 // A thread that is slow to stop must not hold up the others for a pause that can wait.
@@ -51,10 +40,11 @@ static bool warm_pages(thread *t) {
 
 typedef struct {
   int64_t period_end;
-  uint64_t allocated, allocated_at_collection;
+  uint64_t allocated;
   int64_t next_allowed;  // For a collection that no allocation has called for.
   bool may_have_garbage;
-  int64_t retry_ns;  // After a stop that failed.
+  unsigned quiet_periods;  // In a row, with nothing to do.
+  int64_t retry_ns;        // After a stop that failed.
   uint64_t cycles_tidied;
 } watch;
 
@@ -72,8 +62,22 @@ static void collect_for_idle_program(thread *t, watch *w) {
   }
   release_free_memory(t);
   w->may_have_garbage = false;
-  w->allocated_at_collection = PEEK(h->world.allocated_bytes);
+  h->allocated_at_idle = PEEK(h->world.allocated_bytes);
   w->next_allowed = os_now() + 100 * (os_now() - start);
+}
+
+// The program may have let go of objects without allocating. With no thread attached it may also
+// be over, so the workers do not stay for a collection that is not yet allowed.
+static bool has_collection_to_come(const ebb_heap *h, const watch *w) {
+  return w->may_have_garbage && PEEK(h->world.program_threads);
+}
+
+// If the program has stirred meanwhile, one of the two sees that the workers are needed.
+static void dismiss_workers(ebb_heap *h) {
+  POKE(h->worker_count, 0);
+  SEQ_STORE(h->wants_workers, false);
+  if (SEQ_LOAD(h->had_activity)) workers_start(h);
+  workers_wake(h);
 }
 
 // How long to sleep.
@@ -84,20 +88,16 @@ static int64_t watch_for_idleness(thread *t, watch *w) {
   uint64_t allocated = PEEK(h->world.allocated_bytes);
   bool is_idle = allocated - w->allocated < IDLE_ALLOCATION,
        was_active = SEQ_SWAP(h->had_activity, false);
-  w->may_have_garbage |= was_active && heap_footprint(h) > 4 * WORTH_COLLECTING;
+  w->may_have_garbage |= was_active && heap_footprint(h) > 4 * WORTH_COLLECTING && !CELL_HEAP;
   w->allocated = allocated;
-  bool has_garbage = allocated - w->allocated_at_collection > WORTH_COLLECTING;
+  bool has_garbage = allocated - h->allocated_at_idle > WORTH_COLLECTING && !CELL_HEAP;
   if (is_idle && (has_garbage || (w->may_have_garbage && now > w->next_allowed)))
     collect_for_idle_program(t, w);
+  bool is_quiet = is_idle && !was_active && !has_collection_to_come(h, w);
+  w->quiet_periods = is_quiet ? w->quiet_periods + 1 : 0;
+  if (w->quiet_periods >= QUIET_PERIODS_MOST) dismiss_workers(h);
   w->period_end = os_now() + IDLE_PERIOD;
-  return is_idle && !was_active && !w->may_have_garbage ? EBB_FOREVER : IDLE_PERIOD;
-}
-
-static void doze(thread *t, uint32_t signal, watch *w) {
-  SEQ_STORE(t->heap->is_dozing, true);
-  if (!SEQ_LOAD(t->heap->had_activity)) worker_sleep(t, signal, EBB_FOREVER);
-  SEQ_STORE(t->heap->is_dozing, false);
-  w->period_end = os_now() + IDLE_PERIOD;
+  return IDLE_PERIOD;
 }
 
 // How long to wait before trying again, or EBB_FOREVER if the cycle needs nothing more.
@@ -130,45 +130,49 @@ static bool tidy(thread *t, watch *w) {
   return true;
 }
 
-static void *worker_main(void *argument) {
-  thread *t = argument;
+static bool workers_are_wanted(const ebb_heap *h) {
+  return SEQ_LOAD(h->wants_workers) && !SEQ_LOAD(h->is_closing);
+}
+
+// How long to sleep.
+static int64_t take_turn(thread *t, watch *w) {
+  bool is_first = t->helper == &t->heap->workers[0];
+  // The fork's stop may lapse, and a worker at work would then spoil the heap for the child.
+  if (fork_is_under_way()) return FORK_WATCH_NS;
+  if (is_first && warm_pages(t)) return 0;
+  int64_t timeout = work_on_cycle(t, w);
+  if (!timeout || !is_first) return timeout;
+  return tidy(t, w) ? 0 : time_min(timeout, watch_for_idleness(t, w));
+}
+
+static void serve_heap(thread *t) {
   ebb_heap *h = t->heap;
-  bool is_first = t == h->workers[0].thread;
   watch w = {.period_end = os_now() + IDLE_PERIOD};
-  world_join(t);
   for (;; thread_poll(t)) {
     uint32_t signal = SEQ_LOAD(h->work_signal);
-    if (SEQ_LOAD(h->is_closing)) break;
-    if (is_first && warm_pages(t)) continue;
-    int64_t timeout = work_on_cycle(t, &w);
-    if (timeout == 0 || (is_first && tidy(t, &w))) continue;
-    if (is_first && !CELL_HEAP) timeout = time_min(timeout, watch_for_idleness(t, &w));
-    if (is_first && timeout == EBB_FOREVER)
-      doze(t, signal, &w);
-    else
-      worker_sleep(t, signal, timeout);
+    if (!workers_are_wanted(h)) return;
+    int64_t timeout = take_turn(t, &w);
+    if (timeout) worker_sleep(t, signal, timeout);
   }
-  world_leave(t);
-  return NULL;
+}
+
+void workers_init(ebb_heap *h) {
+  static const helper_job job = {"ebb-collector", true, WORKER_STACK_BYTES, serve_heap,
+                                 workers_are_wanted};
+  for (unsigned i = 0; i < h->workers_wanted; i++) h->workers[i] = (helper){.job = &job};
+  h->worker_count = 0;
+  h->has_used_workers = h->wants_workers = h->wants_warm_pages = false;
 }
 
 // If threads cannot be had, the program's own do the work.
 void workers_start(ebb_heap *h) {
-  if (SEQ_SWAP(h->tried_workers, true)) return;
-  for (unsigned i = 0; i < h->workers_wanted; i++) {
-    helper_thread *worker = &h->workers[i];
-    if (!(worker->thread = thread_new(h))) return;
-    worker->thread->is_collector = true;
-    if (!os_spawn(&worker->id, "ebb-collector", WORKER_STACK_BYTES, worker_main, worker->thread)) {
-      free(worker->thread);
-      return;
-    }
-    COUNT(h->worker_count, 1);
-  }
+  POKE(h->has_used_workers, true);
+  if (SEQ_SWAP(h->wants_workers, true)) return;
+  for (unsigned i = 0; i < h->workers_wanted && helper_start(h, &h->workers[i]); i++)
+    POKE(h->worker_count, i + 1);
 }
 
 void workers_stop(ebb_heap *h) {
-  SEQ_STORE(h->is_closing, true);
   workers_wake(h);
-  for (unsigned i = 0; i < h->worker_count; i++) pthread_join(h->workers[i].id, NULL);
+  for (unsigned i = 0; i < h->workers_wanted; i++) helper_close(&h->workers[i]);
 }

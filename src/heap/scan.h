@@ -73,6 +73,9 @@ INTERNAL void scan_object(ebb_visitor *v, word object);
 // writer has traced it already, and the next young collection will again. False if it is.
 INTERNAL bool trace_begin(word object);
 static inline void trace_end(word object) { SEQ_CLEAR(*header_of(object), HEADER_BUSY); }
+// Whether a word that was read from `holder` may have been written plainly: see collect/change.c.
+// The read was os_load_beside_writer, which pairs with the writer's os_order_stores.
+static inline bool may_be_plain_store(word holder) { return header_load(holder) & HEADER_CHANGING; }
 // scan_object, for use while the program runs.
 INTERNAL void scan_object_beside_program(ebb_visitor *v, word object);
 

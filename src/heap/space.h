@@ -288,6 +288,7 @@ static inline uint32_t span_cell_at(const space *s, uint32_t span, word address)
 INTERNAL word cell_take(space *s, size_t bytes);
 INTERNAL bool cell_has_room(const space *s, size_t bytes);
 // A span of one cell is taken, then zeroed with no lock and beside collections, then made young.
+INTERNAL uint32_t lone_span_pages(size_t bytes);
 INTERNAL uint32_t lone_span_take(space *s, size_t bytes);
 INTERNAL void lone_span_zero(space *s, uint32_t span, size_t bytes);
 INTERNAL word lone_span_make_young(space *s, uint32_t span, size_t bytes);

@@ -116,9 +116,7 @@ bool cell_has_room(const space *s, size_t bytes) {
          pages_have_room(s, cell_bytes);
 }
 
-static uint32_t lone_span_pages(size_t bytes) {
-  return (uint32_t)(cell_bytes_for(bytes) / PAGE_BYTES);
-}
+uint32_t lone_span_pages(size_t bytes) { return (uint32_t)(cell_bytes_for(bytes) / PAGE_BYTES); }
 
 uint32_t lone_span_take(space *s, size_t bytes) {
   return bytes > space_limit(s) ? NO_PAGE : pages_take(s, lone_span_pages(bytes));

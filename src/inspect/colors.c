@@ -71,8 +71,11 @@ void ebb_run_to(ebb_thread *self, ebb_phase phase) {
 // ---- Colours
 
 static word begin_inspecting(pause_record *p, ebb_thread *t, const void *pointer) {
-  EBB_ROOTS(t, pointer);
+  void *frame[3], **root = ebb_roots_push(t, frame, 1);
+  *root = (void *)pointer;
   pause_begin(p, thread_of(t), CAUSE_INSPECTION);
+  t->roots = frame[0];  // ebb_roots_restore would wait for this very pause to end.
+  pointer = *root;
   word object = object_in(thread_of(t)->space, (word)pointer);
   if (!object) die("%p is not an object of this heap, so it has no colour", pointer);
   return object;

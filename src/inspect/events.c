@@ -20,6 +20,7 @@ static NOINLINE void publish(ebb_heap *h, const ebb_event *e) {
   recorder *r = h->recorder;
   fire_probe(e);
   if (LIKELY(!PEEK(r->has_readers))) return;
+  WITHOUT_CANCELLATION;
   int saved = errno;
   pthread_mutex_lock(&r->mutex);
   if (r->log.out.file) log_event(&r->log, e, h->pause_goal);
@@ -30,9 +31,8 @@ static NOINLINE void publish(ebb_heap *h, const ebb_event *e) {
 }
 
 static ebb_event event_new(ebb_event_kind kind, const char *cause, int64_t start, int64_t end) {
-  const thread *own = carrier_current()->threads;
   return (ebb_event){.kind = kind,
-                     .thread = own ? own->os_id : os_thread_id(),
+                     .thread = carrier_os_id(carrier_current()),
                      .cause = cause,
                      .start_ns = start,
                      .duration_ns = end - start,

@@ -9,12 +9,12 @@ ebb_status output_open(output *o, const char *path) {
   *o = (output){0};
   if (!path) return fail(EBB_EINVAL, "the path to write to is NULL");
   (void)snprintf(o->path, sizeof o->path, "%s", path);
-  o->file = os_create_file(path);
+  o->file = os_create_file(path, &o->error);
   return o->file ? EBB_OK : fail(EBB_EIO, "cannot write to \"%s\": %s", o->path, strerror(errno));
 }
 
 bool output_flush(output *o) {
-  if (!o->error && (fflush(o->file) != 0 || ferror(o->file))) o->error = errno ? errno : EIO;
+  (void)fflush(o->file);
   return !o->error;
 }
 
@@ -24,6 +24,12 @@ ebb_status output_close(output *o) {
   if (fclose(o->file) != 0 && !o->error) o->error = errno;
   o->file = NULL;
   return o->error ? fail(EBB_EIO, "\"%s\" is incomplete: %s", o->path, strerror(o->error)) : EBB_OK;
+}
+
+void output_abandon(output *o, bool closes) {
+  o->error = ECANCELED;  // What is in the buffer is then not written.
+  if (o->file && closes) (void)fclose(o->file);
+  o->file = NULL;
 }
 
 void put(output *o, const char *format, ...) {

@@ -14,7 +14,8 @@ typedef struct {
 // These two fail with a message. Closing what is closed does nothing.
 INTERNAL ebb_status output_open(output *o, const char *path);
 INTERNAL ebb_status output_close(output *o);
-INTERNAL bool output_flush(output *o);  // False once any write has failed.
+INTERNAL void output_abandon(output *o, bool closes);  // Writes nothing more.
+INTERNAL bool output_flush(output *o);                 // False once any write has failed.
 
 INTERNAL void put(output *o, const char *format, ...) __attribute__((format(printf, 2, 3)));
 // A name of the host's, on one line and as valid UTF-8. In quotes it is a JSON string.

@@ -100,6 +100,7 @@ static void take_sample(thread *t, word object, word caller, ebb_frames_fn get_f
 // A thread's first gap, and its first after a change of rate, begins just before this object.
 static NOINLINE void pass_sample_point(thread *t, word object, word caller, uint64_t allocated) {
   profile *p = &t->heap->recorder->profile;
+  WITHOUT_CANCELLATION;
   int saved = errno;
   pthread_mutex_lock(&p->mutex);
   if (t->sample_rate != p->rate)

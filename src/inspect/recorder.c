@@ -1,7 +1,12 @@
 // Starts and ends what a heap records: by option, by call, with the heap, or with the process.
 #include "inspect/recorder.h"
 
+#include <strings.h>
+
 static bool process_has_recorded;
+
+// A struct or a call may say "off", as text does.
+static bool names_a_file(const char *path) { return path && strcasecmp(path, "off") != 0; }
 
 static recorder *lock_readers(ebb_heap *h) {
   pthread_mutex_lock(&h->recorder->mutex);
@@ -24,14 +29,15 @@ void ebb_on_event(ebb_heap *h, ebb_event_fn listen, void *data) {
 
 ebb_status ebb_log_to(ebb_heap *h, const char *path) {
   recorder *r = lock_readers(h);
-  ebb_status closed = log_close(&r->log, h), opened = path ? log_open(&r->log, path) : EBB_OK;
+  ebb_status closed = log_close(&r->log, h),
+             opened = names_a_file(path) ? log_open(&r->log, path) : EBB_OK;
   return unlock_readers(r, opened != EBB_OK ? opened : closed);
 }
 
 ebb_status ebb_timeline_to(ebb_heap *h, const char *path) {
   recorder *r = lock_readers(h);
   ebb_status closed = timeline_close(&r->timeline),
-             opened = path ? timeline_open(&r->timeline, path) : EBB_OK;
+             opened = names_a_file(path) ? timeline_open(&r->timeline, path) : EBB_OK;
   return unlock_readers(r, opened != EBB_OK ? opened : closed);
 }
 
@@ -39,7 +45,7 @@ ebb_status ebb_snapshot_on_oom(ebb_heap *h, const char *path) {
   if (path && strlen(path) >= EBB_PATH_MAX)
     return fail(EBB_EINVAL, "the snapshot's path must be under %d bytes", EBB_PATH_MAX);
   recorder *r = lock_readers(h);
-  (void)snprintf(r->oom_snapshot, sizeof r->oom_snapshot, "%s", path ? path : "");
+  (void)snprintf(r->oom_snapshot, sizeof r->oom_snapshot, "%s", names_a_file(path) ? path : "");
   return unlock_readers(r, EBB_OK);
 }
 
@@ -72,7 +78,7 @@ ebb_status recorder_create(ebb_heap *h) {
   pthread_mutex_init(&h->recorder->profile.mutex, NULL);
   events_connect(h);
   ebb_snapshot_on_oom(h, options->oom_snapshot);
-  if (*options->profile && start_profile(h) != EBB_OK)
+  if (*options->profile && names_a_file(options->profile) && start_profile(h) != EBB_OK)
     return fail(ebb_error(), "option profile: %s", ebb_error_message());
   if (*options->timeline && ebb_timeline_to(h, options->timeline) != EBB_OK)
     return fail(ebb_error(), "option timeline: %s", ebb_error_message());
@@ -83,6 +89,7 @@ ebb_status recorder_create(ebb_heap *h) {
 
 // No caller is left to be given the status.
 static void complain_unless_ok(ebb_status status) {
+  WITHOUT_CANCELLATION;
   if (status != EBB_OK) (void)fprintf(stderr, "ebb: %s\n", ebb_error_message());
 }
 
@@ -106,16 +113,31 @@ __attribute__((destructor)) static void finish_files_at_exit(void) {
   registry *heaps = registry_get();
   if (!PEEK(process_has_recorded)) return;
   carrier_hold_still(carrier_current());
-  pthread_mutex_lock(&heaps->mutex);
+  claim_take(&heaps->claim);
   for (world *w = heaps->first; w; w = w->next) finish_files(heap_of_world(w));
+  claim_release(&heaps->claim);
   carrier_move_on(carrier_current());
-  pthread_mutex_unlock(&heaps->mutex);
 }
 
-// Lines of a log can be mixed, but the other files stay the parent's.
+// Whether a thread that the fork has lost was holding it. It is free afterwards.
+static bool renew_mutex(pthread_mutex_t *mutex) {
+  bool was_held = pthread_mutex_trylock(mutex) != 0;
+  if (was_held)
+    pthread_mutex_init(mutex, NULL);
+  else
+    pthread_mutex_unlock(mutex);
+  return was_held;
+}
+
+// Lines of a log can be mixed, but the other files stay the parent's. What a lost thread may have
+// been halfway through changing is left untouched.
 void recorder_after_fork(ebb_heap *h) {
-  pthread_mutex_init(&h->recorder->mutex, NULL);
-  pthread_mutex_init(&h->recorder->profile.mutex, NULL);
-  output_close(&h->recorder->timeline.out);
-  output_close(&h->recorder->last_profile);
+  recorder *r = h->recorder;
+  bool files_are_torn = renew_mutex(&r->mutex);
+  if (files_are_torn) output_abandon(&r->log.out, false);
+  output_abandon(&r->timeline.out, !files_are_torn);
+  profile *p = &r->profile;
+  bool profile_is_torn = renew_mutex(&p->mutex);
+  if (profile_is_torn) p->strings = p->locations = p->sites = (intern_table){0};
+  output_abandon(&r->last_profile, !profile_is_torn);
 }

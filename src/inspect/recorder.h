@@ -44,7 +44,7 @@ typedef struct recorder {
   profile profile;
   output last_profile;  // Written at the end.
 
-  // Guarded by the world's mutex.
+  // Guarded by the world's claim.
   cycle_phase phase;
   int64_t phase_start;
   ebb_event cycle;  // In progress.

@@ -9,18 +9,25 @@
 
 typedef ebb_status (*report_fn)(output *o, ebb_heap *h, word address);
 
+static void stop_for_reading(world *w) {
+  for (;; world_await_turn(w, CLAIM_READ, EBB_FOREVER)) {
+    claim_take(&w->claim);
+    if (world_stop(w, CLAIM_READ, EBB_FOREVER)) return;
+    claim_release(&w->claim);
+  }
+}
+
 static ebb_status write_report(ebb_heap *h, const char *path, report_fn report, word address) {
+  WITHOUT_CANCELLATION;
   world *w = &h->world;
   output o;
   if (output_open(&o, path) != EBB_OK) return ebb_error();
   carrier_hold_still(carrier_current());
-  pthread_mutex_lock(&w->mutex);
-  world_stop(w, EBB_FOREVER);
+  stop_for_reading(w);
   for (thread *t = w->threads; t; t = t->next) buffer_retire(t);
   ebb_status status = report(&o, h, address);
+  claim_release(&w->claim);
   carrier_move_on(carrier_current());
-  world_resume(w);
-  pthread_mutex_unlock(&w->mutex);
   return output_close(&o) == EBB_OK ? status : EBB_EIO;
 }
 
@@ -124,6 +131,7 @@ ebb_status ebb_why_alive_write(const void *object, const char *path) {
 }
 
 ebb_status ebb_why_alive(const void *object) {
+  WITHOUT_CANCELLATION;
   ebb_status status = ebb_why_alive_write(object, "stderr");
   if (status != EBB_OK) (void)fprintf(stderr, "ebb: %s\n", ebb_error_message());
   return status;

@@ -145,7 +145,7 @@ entry *entry_list_take(entry_list *list) {
   entry *e = list->first;
   if (!e) return NULL;
   list->first = e->next;
-  POKE(list->count, list->count - 1);
+  STORE_RELEASE(list->count, list->count - 1);  // Pairs with finalizer_thread_has_work.
   return e;
 }
 

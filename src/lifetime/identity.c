@@ -71,10 +71,7 @@ void object_fix_in_place(thread *t, word object) {
   SEQ_OR(*header_of(object), HEADER_PINNED);
 }
 
-ebb_status ebb_pin(ebb_thread *self, void *target) {
-  thread *t = thread_of(self);
-  word object = target_of(t, target, false, __func__);
-  if (!object) return ebb_error();
+bool pin_add(thread *t, word object) {
   spin_lock(&t->lifetime->lock);
   bool is_fixed = header_load(object) & HEADER_PINNED;
   entry *pin = is_fixed ? entry_find(t->lifetime, ENTRY_PIN, object, ANY_OWNER) : NULL;
@@ -83,13 +80,10 @@ ebb_status ebb_pin(ebb_thread *self, void *target) {
   else if ((pin = entry_add(t, ENTRY_PIN, object, is_fixed, 1)))
     SEQ_OR(*header_of(object), HEADER_PINNED);
   spin_unlock(&t->lifetime->lock);
-  return pin ? EBB_OK : NO_MEMORY(__func__);
+  return pin;
 }
 
-ebb_status ebb_unpin(ebb_thread *self, void *target) {
-  thread *t = thread_of(self);
-  word object = target_of(t, target, false, __func__);
-  if (!object) return ebb_error();
+bool pin_remove(thread *t, word object) {
   spin_lock(&t->lifetime->lock);
   entry *pin = entry_find(t->lifetime, ENTRY_PIN, object, ANY_OWNER);
   if (pin && --pin->data == 0) {
@@ -97,7 +91,20 @@ ebb_status ebb_unpin(ebb_thread *self, void *target) {
     entry_remove(t, pin);
   }
   spin_unlock(&t->lifetime->lock);
-  return pin ? EBB_OK : fail(EBB_ESTATE, "ebb_unpin: the object is not pinned");
+  return pin;
+}
+
+ebb_status ebb_pin(ebb_thread *t, void *target) {
+  word object = target_of(thread_of(t), target, false, __func__);
+  if (!object) return ebb_error();
+  return pin_add(thread_of(t), object) ? EBB_OK : NO_MEMORY(__func__);
+}
+
+ebb_status ebb_unpin(ebb_thread *t, void *target) {
+  word object = target_of(thread_of(t), target, false, __func__);
+  if (!object) return ebb_error();
+  return pin_remove(thread_of(t), object) ? EBB_OK
+                                          : fail(EBB_ESTATE, "ebb_unpin: the object is not pinned");
 }
 
 // ---- Hashes. An object that can never move needs no entry, and one that cannot get an entry
@@ -191,15 +198,19 @@ void ebb_side_table_destroy(ebb_thread *self, ebb_side_table *table) {
   lifetime *l = thread_of(self)->lifetime;
   check_call(thread_of(self), NULL, __func__);
   if (table->lifetime != l) die("%s was given another heap's table", __func__);
+  WITHOUT_CANCELLATION;
   side_table_removal removal = {l, table, {0}};
+  thread_of(self)->has_due_entries = true;
   entries_each_polling(thread_of(self), expire_if_in_table, &removal);
   for (entry *e; (e = entry_list_take(&removal.releases));) {
-    table->release((void *)e->data);
+    void *data = (void *)e->data;
     spin_lock(&l->lock);
     entry_free(l, e);
     spin_unlock(&l->lock);
+    table->release(data);
     thread_poll(thread_of(self));
   }
+  thread_of(self)->has_due_entries = false;
   spin_lock(&l->lock);
   ebb_side_table **link = &l->side_tables;
   while (*link != table) link = &(*link)->next;

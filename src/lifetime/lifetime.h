@@ -106,7 +106,7 @@ typedef struct lifetime {
   bool due_is_sorted;
   size_t overdue;  // Of `due`, how many were there before the last cycle added its own.
   ebb_side_table *side_tables;
-  uint32_t due_signal;  // Changes when something becomes due.
+  bell has_due;
 } lifetime;
 
 // ---- entries.c. The caller holds the lock or has stopped the world, unless it says otherwise.
@@ -155,6 +155,7 @@ static inline bool entry_holds_data(const entry *e) {
 INTERNAL void entry_expire(lifetime *l, entry *e, entry_list *due);
 INTERNAL bool entries_prune_some(lifetime *l);  // Takes the lock. False when there is none left.
 INTERNAL void due_publish(lifetime *l, entry_list *due);
+INTERNAL void due_rebuild(lifetime *l);  // From the table, after a fork has lost part of the list.
 INTERNAL void dead_types_free(lifetime *l);  // Once no instance is left to sweep.
 INTERNAL void lifetime_destroy(lifetime *l);
 
@@ -197,8 +198,15 @@ INTERNAL bool parking_wake(lifetime *l, word object, wait_reason reason, bool al
 
 INTERNAL void monitors_release_all(thread *t);
 
+// ---- leaving.c. Both free `t`.
+
+INTERNAL void thread_leave(thread *t);  // Safepoint. However deeply it is attached or blocked.
+INTERNAL void thread_drop(thread *t);   // One that no carrier lists, with the claim.
+
 // ---- identity.c
 
+INTERNAL bool pin_add(thread *t, word object);              // False if there is no memory,
+INTERNAL bool pin_remove(thread *t, word object);           // or no pin.
 INTERNAL void object_fix_in_place(thread *t, word object);  // For good. With the lock.
 INTERNAL uint32_t identity_hash(thread *t, word object);
 INTERNAL bool identity_hash_if_any(thread *t, word object, uint32_t *hash);

@@ -16,6 +16,7 @@ static word *monitor_record(const thread *t, word object) {
 
 // The list has room. seq_cst here and in monitor_unlock: they order what the monitor guards.
 ALWAYS_INLINE bool monitor_try_lock(thread *t, word object, size_t count) {
+  BUSY(t);
   if (SEQ_OR(*header_of(object), HEADER_LOCKED) & HEADER_LOCKED) return false;
   word *record = t->monitors.items + t->monitors.count;
   t->monitors.count += 2;
@@ -32,6 +33,7 @@ static NOINLINE void monitor_hand_on(lifetime *l, word object) {
 }
 
 ALWAYS_INLINE void monitor_unlock(thread *t, word *record) {
+  BUSY(t);
   word object = record[0], *last = t->monitors.items + (t->monitors.count -= 2);
   if (record != last) memcpy(record, last, 2 * sizeof *record);
   if (UNLIKELY(SEQ_ADD(*header_of(object), -HEADER_LOCKED) & HEADER_CONTENDED))
@@ -85,7 +87,7 @@ static NOINLINE word *find_held(thread *t, void *target, const char *call) {
 // NULL after failing.
 ALWAYS_INLINE word *held_record(thread *t, void *target, const char *call) {
   size_t count = t->monitors.count;
-  return LIKELY(count && t->monitors.items[count - 2] == (word)target && !t->world->checks_calls)
+  return LIKELY(count && t->monitors.items[count - 2] == (word)target && !t->checks_calls)
              ? t->monitors.items + count - 2
              : find_held(t, target, call);
 }

@@ -10,20 +10,14 @@ void parking_join(thread *t, word object, wait_reason reason) {
   t->is_unlisted = !e;  // With no memory, it looks again now and then.
 }
 
-static void thread_wake(thread *t) {
-  SEQ_ADD(t->wakeups, 1);
-  os_wake(&t->wakeups);
+static bool is_to_wake(const thread *t, bool is_interruptible) {
+  return (!t->is_unlisted && !SEQ_LOAD(t->parked)) ||
+         (is_interruptible && SEQ_LOAD(t->is_interrupted));
 }
 
 ebb_status parking_sleep(thread *t, int64_t deadline, bool is_interruptible) {
-  if (t->is_unlisted)
-    thread_sleep(t, &t->wakeups, PEEK(t->wakeups), time_min(UNLISTED_POLL_NS, deadline - os_now()));
-  for (;;) {
-    uint32_t wakeups = SEQ_LOAD(t->wakeups);  // seq_cst: pairs with thread_wake.
-    int64_t left = deadline == EBB_FOREVER ? EBB_FOREVER : deadline - os_now();
-    if (!PEEK(t->parked) || left <= 0 || (is_interruptible && SEQ_LOAD(t->is_interrupted))) break;
-    thread_sleep(t, &t->wakeups, wakeups, left);
-  }
+  (void)SLEEP_UNTIL(t, &t->woken, is_to_wake(t, is_interruptible),
+                    t->is_unlisted ? time_min(deadline, os_now() + UNLISTED_POLL_NS) : deadline);
   spin_lock(&t->lifetime->lock);
   bool was_woken = !t->parked && !t->is_unlisted;
   if (t->parked) entry_free(t->lifetime, t->parked);
@@ -38,8 +32,8 @@ ebb_status parking_sleep(thread *t, int64_t deadline, bool is_interruptible) {
 static void unpark(lifetime *l, entry *e) {
   thread *t = (thread *)e->owner;
   entry_free(l, e);
-  POKE(t->parked, NULL);
-  thread_wake(t);
+  SEQ_STORE(t->parked, NULL);
+  bell_ring(&t->woken);
 }
 
 bool parking_wake(lifetime *l, word object, wait_reason reason, bool all) {
@@ -57,7 +51,12 @@ bool parking_wake(lifetime *l, word object, wait_reason reason, bool all) {
   return count > 1;
 }
 
+// With the lock, or the target could wake, detach and be freed before its bell is rung.
 void ebb_interrupt(ebb_thread *target) {
-  SEQ_STORE(thread_of(target)->is_interrupted, true);
-  thread_wake(thread_of(target));
+  thread *t = thread_of(target);
+  lifetime *l = t->lifetime;
+  spin_lock(&l->lock);
+  SEQ_STORE(t->is_interrupted, true);
+  bell_ring(&t->woken);
+  spin_unlock(&l->lock);
 }

@@ -58,11 +58,27 @@ void due_publish(lifetime *l, entry_list *due) {
   if (!due->first) return;
   *(l->due.first ? &l->due.last->next : &l->due.first) = due->first;
   l->due.last = due->last;
-  POKE(l->due.count, l->due.count + due->count);
+  SEQ_ADD(l->due.count, due->count);
   l->due_is_sorted = false;
   *due = (entry_list){0};
-  SEQ_ADD(l->due_signal, 1);
-  os_wake(&l->due_signal);
+  bell_ring(&l->has_due);
+}
+
+static bool entry_is_due(const entry *e) {
+  return e->kind >= ENTRY_DUE_FINALIZER && e->kind <= ENTRY_DUE_RELEASE;
+}
+
+// An entry that is due has no key, so for a moment `link` can say that it is on another list.
+static void list_if_due(void *due, entry *e) {
+  if (entry_is_due(e) && !e->link) entry_list_add(due, e);
+}
+
+void due_rebuild(lifetime *l) {
+  for (entry *e = l->becoming_due.first; e; e = e->next) e->link = &e->next;
+  l->due = (entry_list){0};
+  l->due_is_sorted = false;
+  entries_each(l, list_if_due, &l->due);
+  for (entry *e = l->becoming_due.first; e; e = e->next) e->link = NULL;
 }
 
 void dead_types_free(lifetime *l) {

@@ -47,6 +47,7 @@ void shade(thread *t, word bits) {
   space *s = t->space;
   word object = s->phase == PHASE_MARKING ? object_in(s, bits) : 0;
   if (!object || object_is_live(s, object)) return;
+  BUSY(t);
   if (UNLIKELY(t->gray.top == t->gray.ceiling)) stack_publish(&s->pool, &t->gray, &t->world->gray);
   gray_push(t, object);
 }
@@ -89,14 +90,15 @@ ALWAYS_INLINE bool slot_is_old(const space *s, const word *slot) {
 
 ALWAYS_INLINE bool store_needs_report(thread *t, word *slot, word value) {
   if (!space_contains(t->space, (word)slot)) {
-    if (UNLIKELY(t->world->checks_calls)) check_not_foreign(t, (word)slot, "a barrier");
+    if (UNLIKELY(t->checks_calls)) check_not_foreign(t, (word)slot, "a barrier");
     return false;
   }
-  if (UNLIKELY(t->world->checks_calls)) check_store(t, slot, value);
+  if (UNLIKELY(t->checks_calls)) check_store(t, slot, value);
   return slot_is_old(t->space, slot);
 }
 
 ALWAYS_INLINE void store_and_report(thread *t, word *slot, word value, bool is_old) {
+  BUSY(t);
   // acquire: pairs with the store of a young object, and so shows the state of its page.
   word before = LOAD_ACQUIRE(*slot);
   STORE_RELEASE(*slot, value);  // As in ebb_store.
@@ -116,6 +118,7 @@ void ebb_store_slow(ebb_thread *t, void *slot, void *value) {
 
 int ebb_cas(ebb_thread *t, void *slot, void *expected, void *desired) {
   bool is_old = store_needs_report(thread_of(t), slot, (word)desired);
+  BUSY(thread_of(t));
   word before = (word)expected;
   if (!SEQ_CAS(*(word *)slot, before, (word)desired)) return 0;
   if (is_old) report_store(thread_of(t), slot, before, (word)desired);
@@ -124,6 +127,7 @@ int ebb_cas(ebb_thread *t, void *slot, void *expected, void *desired) {
 
 void *ebb_exchange(ebb_thread *t, void *slot, void *value) {
   bool is_old = store_needs_report(thread_of(t), slot, (word)value);
+  BUSY(thread_of(t));
   word before = SEQ_SWAP(*(word *)slot, (word)value);
   if (is_old) report_store(thread_of(t), slot, before, (word)value);
   return (void *)before;

@@ -16,9 +16,24 @@ bool address_is_stale(const space *s, word address) {
   return there == POISON;
 }
 
-void check_call_slow(thread *t, word bits, const char *call) {
+void world_check_whole(const world *w) {
+  if (UNLIKELY(w->is_torn))
+    die("this process was forked while another thread was changing the heap, so it cannot use it. "
+        "That thread could not be stopped, because it held or wanted a lock that a fork handler "
+        "takes. Load ebb before that handler is registered, and take no such lock in a destructor");
+}
+
+void check_caller(const thread *t, const char *call) {
+  world_check_whole(t->world);
   if (t->carrier != carrier_current()) die("%s was called with another thread's ebb_thread", call);
-  if (t->blocking || !PEEK(t->is_running))
+}
+
+void check_call_slow(thread *t, word bits, const char *call) {
+  check_caller(t, call);
+  // The host's key destructors find it parked, and need not know that: see api/exit.c.
+  if (t->carrier->exit_rounds && !t->blocking && !thread_is_running(t)) carrier_resume(t->carrier);
+  if (!t->world->checks_calls) return;
+  if (t->blocking || !thread_is_running(t))
     die("%s was called inside a blocking region%s", call, t->blocking ? "" : " of another heap");
   word object = object_in(t->space, bits);
   if (bits == POISON || (object && address_is_stale(t->space, object - WORD_BYTES)))

@@ -1,5 +1,5 @@
-// Who belongs to what: threads to a world and to an OS thread, and worlds to the process.
-// A thread is parked whenever it waits for one of these lists.
+// Threads joining a world, leaving it, and changing carriers. Each of these is done under the
+// world's claim, so a stopper sees a list that holds still, and no pause is going on.
 #include "mutator/thread.h"
 
 void world_init(world *w, space *s, const ebb_options *options) {
@@ -9,45 +9,28 @@ void world_init(world *w, space *s, const ebb_options *options) {
   w->checks_calls = options->stress || options->verify == EBB_ON;
   w->cores = os_core_count();
   w->remembers = true;
-  pthread_mutex_init(&w->mutex, NULL);
 }
 
 void world_destroy(world *w) {
-  pthread_mutex_destroy(&w->mutex);
   free(w->ranges);
   free(w->callbacks.items);
   free(w->open.items);
 }
 
-// False if it needs its stack's bounds and cannot have them.
-static bool find_stack(thread *t) {
-  t->stack_low = t->stack_high = 0;
-  if (t->is_collector || !(t->world->is_conservative || t->world->checks_calls)) return true;
-  return os_stack_bounds(&t->stack_low, &t->stack_high) || !t->world->is_conservative;
-}
-
-static void carrier_add(carrier *c, thread *t) {
-  t->carrier = c;
-  t->os_id = os_thread_id();
-  spin_lock(&c->lock);
-  t->sibling = c->threads;
-  c->threads = t;
-  spin_unlock(&c->lock);
-}
-
-static void carrier_remove(thread *t) {
-  spin_lock(&t->carrier->lock);
-  thread **link = &t->carrier->threads;
-  while (*link != t) link = &(*link)->sibling;
-  *link = t->sibling;
-  spin_unlock(&t->carrier->lock);
+// The calling OS thread's. False if the thread needs those bounds and cannot have them.
+static bool find_stack(const thread *t, word *low, word *high) {
+  *low = *high = 0;
+  if (t->is_collector || !world_views_stacks(t->world)) return true;
+  return os_stack_bounds(low, high) || !t->world->is_conservative;
 }
 
 bool world_join(thread *t) {
-  if (!find_stack(t)) return false;
+  world_check_whole(t->world);
+  if (!find_stack(t, &t->stack_low, &t->stack_high)) return false;
   world *w = t->world;
   space *s = w->space;
   t->space = s;
+  t->checks_calls = w->checks_calls;
   t->fast = (ebb_thread){.cursor = 1,
                          .base = s->base,
                          .page_mask = s->state_count - 1,
@@ -55,13 +38,13 @@ bool world_join(thread *t) {
                          .heap_bytes = s->word_count * WORD_BYTES};
   carrier *c = carrier_current();
   carrier_park(c);
+  claim_take(&w->claim);
   carrier_add(c, t);
-  pthread_mutex_lock(&w->mutex);
   barrier_configure(t);
   t->next = w->threads;
   w->threads = t;
   COUNT(w->program_threads, !t->is_collector);
-  pthread_mutex_unlock(&w->mutex);
+  claim_release(&w->claim);
   carrier_resume(c);
   return true;
 }
@@ -75,6 +58,13 @@ void thread_hand_in(thread *t) {
   stack_publish(pool, &t->gray, &t->world->gray);
 }
 
+void thread_forget_callbacks(thread *t) {
+  for (callback_record *outer; t->callbacks; t->callbacks = outer) {
+    outer = t->callbacks->outer;
+    free(t->callbacks);
+  }
+}
+
 void world_drop(thread *t) {
   world *w = t->world;
   // Nobody will fill the rest of its page, and a program may attach for every callback.
@@ -84,58 +74,28 @@ void world_drop(thread *t) {
   while (*link != t) link = &(*link)->next;
   *link = t->next;
   COUNT(w->program_threads, t->is_collector ? 0 : UINT32_MAX);
-  for (suspended_region *r = t->suspended, *outer; r; r = outer) {
-    outer = r->outer;
-    free(r);
-  }
+  thread_forget_callbacks(t);
   free(t->monitors.items);
+  free(t->last_pins.items);
+  POKE(t->fast.is_parked, false);  // For a block with roots that outlives the last ebb_detach.
   free(t);
 }
 
-void world_leave(thread *t) {
-  world *w = t->world;
-  carrier *c = t->carrier;
-  carrier_park(c);
-  pthread_mutex_lock(&w->mutex);
-  carrier_remove(t);
-  world_drop(t);
-  pthread_mutex_unlock(&w->mutex);
-  carrier_resume(c);
-}
-
-void thread_migrate(thread *t) {
-  carrier_park(carrier_current());
-  pthread_mutex_lock(&t->world->mutex);
-  carrier_remove(t);
-  if (!find_stack(t))
+void thread_move_to(thread *t, carrier *to, const char *call) {
+  claim *world_claim = &t->world->claim;
+  word low = 0, high = 0;
+  if (to && !find_stack(t, &low, &high))
     die("stacks=conservative, but pthread_getattr_np cannot find this thread's stack");
-  carrier_add(carrier_current(), t);
-  pthread_mutex_unlock(&t->world->mutex);
-}
-
-registry *registry_get(void) {
-  static registry heaps = {.mutex = PTHREAD_MUTEX_INITIALIZER};
-  return &heaps;
-}
-
-void registry_change(world *w, bool adds) {
-  registry *r = registry_get();
-  carrier_hold_still(carrier_current());  // A fork may be waiting for this thread, with the mutex.
-  pthread_mutex_lock(&r->mutex);
-  spin_lock(&r->lock);
-  world **link = &r->first;
-  while (*link && *link != w) link = &(*link)->next;
-  *link = adds ? w : w->next;
-  spin_unlock(&r->lock);
-  carrier_move_on(carrier_current());  // Before a fork can take this thread for parked.
-  pthread_mutex_unlock(&r->mutex);
-}
-
-world *registry_find(word address, const world *except) {
-  registry *r = registry_get();
-  spin_lock(&r->lock);
-  world *other = r->first;
-  while (other && (other == except || !space_contains(other->space, address))) other = other->next;
-  spin_unlock(&r->lock);
-  return other;
+  // Its old carrier may be using it for a callback.
+  for (unsigned attempt = 0;; os_back_off(attempt++)) {
+    claim_take(world_claim);
+    if (carrier_take_away(t, call)) break;
+    claim_release(world_claim);
+  }
+  if (to) {
+    t->stack_low = low;
+    t->stack_high = high;
+    carrier_add(to, t);
+  }
+  claim_release(world_claim);
 }

@@ -37,10 +37,15 @@ static void shadow_stack_visit(ebb_visitor *v, void **entry) {
   for (; entry; entry = entry[0]) range_visit(v, (word *)entry + 2, *(const uint32_t *)entry[1]);
 }
 
-void thread_visit_roots(thread *t, ebb_visitor *v) {
+void thread_visit_frames(thread *t, ebb_visitor *v) {
+  if (t->frames_are_void) return;
   frames_visit(v, t->fast.roots);
   frames_visit(v, t->home_roots);
   if (t->shadow_stack) shadow_stack_visit(v, *t->shadow_stack);
+}
+
+void thread_visit_roots(thread *t, ebb_visitor *v) {
+  thread_visit_frames(t, v);
   v->slot(v, &t->coroutine);
   for (size_t i = 0; i < t->monitors.count; i += 2) v->slot(v, &t->monitors.items[i]);
 }
@@ -63,6 +68,17 @@ void **ebb_roots_push(ebb_thread *t, void **frame, size_t count) {
   frame[1] = (void *)(count * 4 + EBB_FRAME_ARRAY);
   t->roots = frame;
   return memset(frame + 2, 0, count * sizeof *frame);
+}
+
+// A pause may be reading the frames that are about to go.
+void ebb_roots_restore_slow(ebb_thread *self, void *frame) {
+  carrier *c = carrier_current();
+  claim *world_claim = carrier_has(c, thread_of(self)) ? &thread_of(self)->world->claim : NULL;
+  carrier_hold_still(c);
+  if (world_claim) claim_take(world_claim);
+  self->roots = frame;
+  if (world_claim) claim_release(world_claim);
+  carrier_move_on(c);
 }
 
 void ebb_use_shadow_stack(ebb_thread *t, void *chain) { thread_of(t)->shadow_stack = chain; }

@@ -89,6 +89,7 @@ void ebb_coroutine_switch(ebb_thread *self, ebb_coroutine *to) {
   ebb_coroutine *from = (ebb_coroutine *)t->coroutine;
   check_call(t, to, __func__);
   if (from == to) return;
+  BUSY(t);
   if (from) coroutine_will_change(t, (word)from);
   *(from ? &from->roots : &t->home_roots) = self->roots;
   if (t->world->is_conservative && from)

@@ -1,12 +1,13 @@
 // The threads of one heap, the collector's own among them, and what each keeps for the collector.
 //
-// A thread is running or parked. A running thread may touch the heap, and no pause can begin; so
-// whatever changes only in pauses is constant between two of its safepoints. The thread that runs
-// a pause is parked too, and holds the world's mutex.
+// A running thread may touch the heap, and no pause can begin; so whatever changes only in pauses
+// is constant between two of its safepoints. The thread that runs a pause is parked too, and holds
+// the world's claim. carrier.h has a thread's states.
 #ifndef EBB_MUTATOR_THREAD_H
 #define EBB_MUTATOR_THREAD_H
 
 #include "heap/scan.h"
+#include "mutator/carrier.h"
 
 typedef struct {
   word *items;
@@ -36,18 +37,20 @@ struct ebb_coroutine {
   word top[];
 };
 
-// A blocking region that an attach inside it has suspended.
-typedef struct suspended_region {
-  struct suspended_region *outer;
-  unsigned blocking, attachments;
-  thread_view stack;
-} suspended_region;
-
-// An OS thread. Its threads, one per heap, park and resume together.
 typedef struct {
-  spinlock lock;  // Guards the list against those who ask it to stop.
-  struct thread *threads;
-} carrier;
+  const struct thread *thread;
+  thread_view stack;
+} saved_view;
+
+// An attach inside a blocking region, and what the matching detach puts back.
+typedef struct callback_record {
+  struct callback_record *outer;
+  unsigned blocking, attachments;  // The thread's,
+  bool was_in_region;              // and its carrier's.
+  int regions;
+  size_t view_count;
+  saved_view views[];  // Of each thread that the callback set running.
+} callback_record;
 
 enum { OVERWRITTEN_MAX = 128 };
 
@@ -73,20 +76,32 @@ typedef struct thread {
   size_t overwritten_count;
   word overwritten[OVERWRITTEN_MAX];  // Values that are yet to be shaded.
 
-  uint32_t is_running;
+  uint32_t state;  // A thread_state.
+  unsigned busy;   // See BUSY.
   unsigned blocking, attachments;
-  suspended_region *suspended;
-  bool is_collector, runs_finalizers, is_held_still;
+  unsigned recalls;  // Callbacks that have made it active. Guarded by its carrier's lock.
+  callback_record *callbacks;
+  bool is_collector, checks_calls;
   bool was_stopped;     // It was running when the last stop was asked for.
   bool owes_pacing;     // It should take the slow path though no stop is asked.
   uint32_t safepoints;  // For `stress`.
   int os_id;
-  carrier *carrier;
-  struct thread *next, *sibling;
+  carrier *carrier;                // NULL while it is blocked and handed off.
+  struct helper *helper;           // If it is one of ebb's own.
+  struct thread *next;             // In its world.
+  struct thread *sibling, **link;  // In one of its carrier's lists.
+
+  // Its OS thread is ending: see api/exit.c.
+  bool frames_are_void;  // Until it next runs, its root frames are not to be read.
+  word_list last_pins;   // What they held.
+
+  // Work that it does while parked, which the child of a fork must take over.
+  bool has_due_entries;  // Off the list of those that are due.
+  uint32_t unmade_span, unmade_pages;
 
   struct entry *parked;  // See lifetime/parking.c.
-  uint32_t wakeups, is_interrupted;
-  bool is_unlisted;
+  bell woken;
+  bool is_interrupted, is_unlisted;
 
   void **shadow_stack;
   word coroutine;     // The running one, or 0.
@@ -94,6 +109,7 @@ typedef struct thread {
   thread_view home;   // and its own stack.
   word stack_low, stack_high;
   thread_view stack;  // While parked.
+  bool keeps_view;    // The next time that it parks.
 } thread;
 
 typedef struct {
@@ -104,21 +120,22 @@ typedef struct {
 typedef struct world {
   space *space;
   bool is_conservative, checks_calls, always_polls;
+  bool is_torn;  // By a fork: see api/fork.c.
   unsigned cores;
   size_t remembered_chunks_most;
   bool remembers;  // False while the nursery is to be promoted in place.
 
-  pthread_mutex_t mutex;  // Held to run a pause or to change the list of threads.
-  thread *threads;
+  thread *threads;  // Guarded by the claim.
   unsigned program_threads;
   unsigned stopped_threads;                // Those of them that the last stop found running.
   int late_thread;                         // The last to reach the last stop,
   int64_t late_ns;                         // and how long that took.
   void (*still_waiting)(struct world *w);  // For that thread. Set by the layers above.
 
-  _Alignas(64) uint32_t stop;
-  uint32_t sleepers, arrivals, stopper_sleeps;
-  uint64_t held_still;  // Threads that are parked but not at a safepoint: see carrier_hold_still.
+  _Alignas(64) claim claim;
+  uint32_t still_threads;
+  bool fork_waits;  // For the claim.
+  bell arrivals;    // A thread has stopped running, or one of those two has changed.
 
   _Alignas(64) size_t nursery_bytes;  // Allocation, and other work for the next young collection.
   uint64_t allocated_bytes;
@@ -141,43 +158,98 @@ typedef struct world {
 
 static inline thread *thread_of(ebb_thread *t) { return (thread *)t; }
 
-// ---- safepoint.c
+static inline bool thread_is_running(const thread *t) {
+  return SEQ_LOAD(t->state) == THREAD_RUNNING;
+}
 
-INTERNAL carrier *carrier_current(void);
-INTERNAL void carrier_park(carrier *c);
-INTERNAL void carrier_resume(carrier *c);  // All but those in a blocking region.
-// Parks with a promise that nothing moves, for a wait in a call that is no safepoint.
-INTERNAL void carrier_hold_still(carrier *c);
-INTERNAL void carrier_move_on(carrier *c);
+static inline bool thread_has_frames(const thread *t) {
+  return t->fast.roots || t->home_roots || t->shadow_stack;
+}
+
+// The verifier uses a stack's view to find frames that have been left behind.
+static inline bool world_views_stacks(const world *w) {
+  return w->is_conservative || w->checks_calls;
+}
+
+// For loops of collector work, which must not keep a stop waiting.
+static inline bool thread_should_yield(const thread *t) {
+  return PEEK(t->state) == THREAD_RUNNING && PEEK(t->world->claim.purpose) >= CLAIM_MOVE;
+}
+
+// To the end of the block, the thread is changing the collector's state with no lock held. The
+// child of a fork that could not stop the thread reads this. It costs no fence, because the child
+// sees a thread's stores in the order in which they were made.
+#define BUSY(t) \
+  thread *busy_ __attribute__((cleanup(thread_busy_end), unused)) = thread_busy_begin(t)
+
+ALWAYS_INLINE thread *thread_busy_begin(thread *t) {
+  POKE(t->busy, t->busy + 1);
+  __atomic_signal_fence(__ATOMIC_SEQ_CST);
+  return t;
+}
+
+ALWAYS_INLINE void thread_busy_end(thread *const *t) {
+  __atomic_signal_fence(__ATOMIC_SEQ_CST);
+  POKE((*t)->busy, (*t)->busy - 1);
+}
+
+// ---- carrier.c
+
 INTERNAL void thread_poll(thread *t);
 INTERNAL void thread_arm(thread *t);  // Opens the inline paths again, unless a stop is asked.
-// The caller holds the mutex and is parked. False if that took longer than `patience`.
-INTERNAL bool world_stop(world *w, int64_t patience);
-INTERNAL bool world_stop_at_safepoints(world *w,
-                                       int64_t patience);  // Also false if one is held still.
-INTERNAL void world_resume(world *w);
-// Safepoint. Like os_wait, but delaying no collection.
-INTERNAL void thread_sleep(thread *t, uint32_t *address, uint32_t value, int64_t timeout);
+
+// ---- stop.c. The caller is not running, and but for the last call holds the claim.
+
+INTERNAL void world_ask_to_stop(world *w, claim_purpose purpose);
+// False if it had to give way, or ran out of patience. Either way the caller lowers the claim.
+INTERNAL bool world_stop(world *w, claim_purpose purpose, int64_t patience);
+INTERNAL void world_await_turn(world *w, claim_purpose purpose, int64_t patience);  // After that.
+
+#define BRIEF_SPIN_NS (30 * MICROSECOND)
+// With one core, or a quota of one, spinning takes its time from whoever is awaited.
+static inline bool world_has_core_to_spin_on(const world *w) {
+  return w->cores > 1 && PEEK(w->stopped_threads) <= w->cores;
+}
 
 // ---- members.c
 
 INTERNAL void world_init(world *w, space *s, const ebb_options *options);
 INTERNAL void world_destroy(world *w);
-INTERNAL bool world_join(thread *t);   // Safepoint. From then on `t` runs on the calling OS thread.
-INTERNAL void world_leave(thread *t);  // Safepoint. Frees `t`.
-INTERNAL void world_drop(thread *t);   // The same, for a thread that a fork has left behind.
-INTERNAL void thread_migrate(thread *t);  // A parked thread, to the calling OS thread.
+INTERNAL bool world_join(thread *t);  // Safepoint. From then on `t` runs on the calling OS thread.
+INTERNAL void world_drop(thread *t);  // With the claim. Frees `t`, which no carrier lists.
+// The caller is parked and `t` is blocked. `to` is the caller's carrier, or NULL for none.
+INTERNAL void thread_move_to(thread *t, carrier *to, const char *call);
 INTERNAL void thread_hand_in(thread *t);  // Retires its buffers and publishes its stacks.
+INTERNAL void thread_forget_callbacks(thread *t);
 
-// The heaps of this process. The mutex is held across a fork.
+// ---- registry.c
+
 typedef struct {
-  pthread_mutex_t mutex;
+  claim claim;
   spinlock lock;  // Either is enough to read the list.
   world *first;
+  unsigned forks;  // Threads between the handlers of a fork.
+  int forker;      // The OS thread whose fork has stopped every world, until that ends or lapses.
 } registry;
 INTERNAL registry *registry_get(void);
 INTERNAL void registry_change(world *w, bool adds);
 INTERNAL world *registry_find(word address, const world *except);  // Whose range holds it, or NULL.
+
+// ---- forking.c
+
+INTERNAL void fork_begin(void);
+INTERNAL void fork_end(void);  // In the parent.
+INTERNAL bool fork_is_under_way(void);
+
+// What has been seen of a thread that a fork waits for, or of the forking one. Zeroed is nothing.
+typedef struct {
+  int os_id;
+  unsigned looks;
+  int64_t start;
+} fork_watch;
+// A thread that a fork holds up calls this every so often.
+#define FORK_WATCH_NS (5 * MILLISECOND)
+INTERNAL void fork_lapse_if_stuck(fork_watch *watch);
 
 // ---- buffers.c. None is a safepoint.
 
@@ -213,11 +285,13 @@ INTERNAL void remember_change(thread *t, word object);
 
 // ---- checks.c
 
+INTERNAL void world_check_whole(const world *w);
+INTERNAL void check_caller(const thread *t, const char *call);
 // Under `verify` or `stress`, dies if `t` may not be used here, or `bits` is a stale reference.
 INTERNAL void check_call_slow(thread *t, word bits, const char *call);
 INTERNAL void check_not_foreign(const thread *t, word bits, const char *call);
 static inline void check_call(thread *t, const void *object, const char *call) {
-  if (LIKELY(!t->world->checks_calls)) return;
+  if (LIKELY(!t->checks_calls)) return;
   check_call_slow(t, (word)object, call);
   check_not_foreign(t, (word)object, call);
 }
@@ -227,7 +301,7 @@ INTERNAL void refuse_target(thread *t, const void *target, const char *call);
 
 // The object that a call is about, or 0 after failing with EBB_EINVAL or EBB_EIDENTITY.
 static inline word target_of(thread *t, const void *target, bool needs_identity, const char *call) {
-  if (UNLIKELY(t->world->checks_calls)) check_call_slow(t, (word)target, call);
+  if (UNLIKELY(t->checks_calls)) check_call_slow(t, (word)target, call);
   word object = object_in(t->space, (word)target);
   if (LIKELY(object && state_at(t->space, object) != PAGE_FREE &&
              !(needs_identity && (object_type(object)->flags & EBB_TYPE_VALUE_))))
@@ -240,6 +314,7 @@ static inline word target_of(thread *t, const void *target, bool needs_identity,
 
 INTERNAL bool word_list_reserve(word_list *list, size_t more);
 INTERNAL void frames_visit(ebb_visitor *v, void **frame);
+INTERNAL void thread_visit_frames(thread *t, ebb_visitor *v);
 INTERNAL void thread_visit_roots(thread *t, ebb_visitor *v);
 INTERNAL void world_visit_registered(world *w, ebb_visitor *v);
 INTERNAL void world_visit_roots(world *w, ebb_visitor *v);  // Both, in a pause.

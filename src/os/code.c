@@ -14,6 +14,7 @@
 #endif
 
 size_t os_backtrace(word *addresses, size_t most) {
+  WITHOUT_CANCELLATION;
   return (size_t)backtrace((void **)addresses, (int)most);
 }
 
@@ -97,6 +98,7 @@ const char *os_function_at(const code_mapping *mapping, word address) {
 }
 
 void os_each_code_mapping(void (*each)(void *context, const code_mapping *mapping), void *context) {
+  WITHOUT_CANCELLATION;
   FILE *maps = fopen("/proc/self/maps", "re");
   if (!maps) return;
   char *line = NULL;

@@ -26,6 +26,7 @@ void die(const char *format, ...) {
   va_start(arguments, format);
   (void)vsnprintf(message, sizeof message, format, arguments);
   va_end(arguments);
+  os_forbid_cancellation();
   (void)fprintf(stderr, "ebb: %s\n", message);
   abort();
 }

@@ -1,19 +1,48 @@
-// Files that diagnostics are written to, and the names that go in them.
+// Files that diagnostics are written to.
+//
+// Invariant: nothing of the host's is lost or added to by mistake. What it has open is never
+// emptied, and once it has closed one of our descriptors, that number is left alone.
 #include "os/os.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
+#include <strings.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+static bool is_open_on(int descriptor, const struct stat *file) {
+  struct stat status;
+  return fstat(descriptor, &status) == 0 && status.st_dev == file->st_dev &&
+         status.st_ino == file->st_ino;
+}
+
+// The descriptor that a path stands for, or -1. To open such a path anew would start again from
+// the file's beginning, and fails for a socket.
+static int descriptor_named(const char *path) {
+  int number = -1, length = 0;
+  if (strcasecmp(path, "stdout") == 0 || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
+    return STDOUT_FILENO;
+  if (strcasecmp(path, "stderr") == 0 || strcmp(path, "/dev/stderr") == 0) return STDERR_FILENO;
+  if ((sscanf(path, "/dev/fd/%9d%n", &number, &length) == 1 ||
+       sscanf(path, "/proc/self/fd/%9d%n", &number, &length) == 1) &&
+      !path[length])
+    return number;
+  struct stat file;
+  if (stat(path, &file) != 0 || !S_ISREG(file.st_mode)) return -1;
+  return is_open_on(STDERR_FILENO, &file)   ? STDERR_FILENO
+         : is_open_on(STDOUT_FILENO, &file) ? STDOUT_FILENO
+                                            : -1;
+}
 
 // Every heap of a process, and every program that it starts, reads the same EBB_OPTIONS.
 static int open_unshared(const char *path) {
   char numbered[PATH_MAX + 16];
   const char *name = path;
   for (unsigned number = 1;; number++) {
-    int file = open(name, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    int file = open(name, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666);
     struct stat status;
     if (file < 0 || fstat(file, &status) != 0 || !S_ISREG(status.st_mode)) return file;
     bool is_shared = flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
@@ -25,22 +54,72 @@ static int open_unshared(const char *path) {
   }
 }
 
-FILE *os_create_file(const char *path) {
-  int file =
-      strcmp(path, "stderr") == 0 ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0) : open_unshared(path);
-  FILE *stream = file < 0 ? NULL : fdopen(file, "w");
-  if (stream) (void)setvbuf(stream, NULL, _IOFBF, BUFSIZ);
-  if (!stream && file >= 0) close(file);
-  return stream;
+// Never 0, 1 or 2, which a host that has closed them would still write to.
+static int open_above_standard(const char *path) {
+  int named = descriptor_named(path), file = named >= 0 ? named : open_unshared(path);
+  if (file < 0 || (named < 0 && file > STDERR_FILENO)) return file;
+  int copy = fcntl(file, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  if (named < 0) close(file);
+  return copy;
 }
 
-void os_thread_name(int id, char name[THREAD_NAME_BYTES]) {
-  char path[48];
-  (void)snprintf(path, sizeof path, "/proc/self/task/%d/comm", id);
-  int file = open(path, O_RDONLY | O_CLOEXEC);
-  ssize_t length = file < 0 ? 0 : read(file, name, THREAD_NAME_BYTES);
-  name[length > 0 ? length - 1 : 0] = 0;  // In place of the newline.
-  if (file >= 0) close(file);
+// ---- The stream
+
+typedef struct {
+  int descriptor;
+  struct stat identity;
+  int *error;
+} own_file;
+
+// A reader that has gone away gives EPIPE. The signal that comes with it would end the host.
+static ssize_t write_without_signal(int descriptor, const char *bytes, size_t count) {
+  sigset_t broken_pipe, before;
+  sigemptyset(&broken_pipe);
+  sigaddset(&broken_pipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+  ssize_t written = write(descriptor, bytes, count);
+  int error = errno;
+  if (written < (ssize_t)count && !sigismember(&before, SIGPIPE))
+    sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  errno = error;
+  return written;
+}
+
+// C libraries differ over how this may fail, so it never does.
+static ssize_t own_file_write(void *cookie, const char *bytes, size_t count) {
+  WITHOUT_CANCELLATION;
+  const own_file *file = cookie;
+  if (!*file->error && !is_open_on(file->descriptor, &file->identity)) *file->error = EBADF;
+  for (size_t done = 0; done < count && !*file->error;) {
+    ssize_t written = write_without_signal(file->descriptor, bytes + done, count - done);
+    if (written < 0 && errno != EINTR) *file->error = errno;
+    if (written > 0) done += (size_t)written;
+  }
+  return (ssize_t)count;
+}
+
+static int own_file_close(void *cookie) {
+  WITHOUT_CANCELLATION;
+  own_file *file = cookie;
+  int result = is_open_on(file->descriptor, &file->identity) ? close(file->descriptor) : 0;
+  free(file);
+  return result;
+}
+
+FILE *os_create_file(const char *path, int *error) {
+  WITHOUT_CANCELLATION;
+  own_file *file = malloc(sizeof *file);
+  if (!file) return NULL;
+  *file = (own_file){.descriptor = open_above_standard(path), .error = error};
+  cookie_io_functions_t calls = {.write = own_file_write, .close = own_file_close};
+  FILE *stream = file->descriptor >= 0 && fstat(file->descriptor, &file->identity) == 0
+                     ? fopencookie(file, "w", calls)
+                     : NULL;
+  if (stream) return stream;
+  if (file->descriptor >= 0) close(file->descriptor);
+  free(file);
+  return NULL;
 }
 
 int os_process_id(void) { return getpid(); }

@@ -2,7 +2,7 @@
 #ifndef EBB_OS_OS_H
 #define EBB_OS_OS_H
 
-#include "os/base.h"
+#include "os/wait.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -40,13 +40,34 @@ INTERNAL void checker_read_words(word *to, const word *from, size_t count);
 INTERNAL void *checker_side_stack(void);
 INTERNAL bool checker_side_frame(void *side_stack, word address, word *start, word *end);
 
+// ---- Ordering against plain stores, which C has no way to ask for. ThreadSanitizer must be told.
+
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if defined(__SANITIZE_THREAD__) || __has_feature(thread_sanitizer)
+void __tsan_acquire(void *address);
+static inline void os_order_stores(void) {}
+static inline word os_load_beside_writer(word *slot) {
+  word bits = 0;
+  checker_read_words(&bits, slot, 1);
+  __tsan_acquire(slot);
+  return bits;
+}
+#else
+// Whoever sees a later store of this thread's, even a plain one, sees all the earlier ones.
+static inline void os_order_stores(void) { __atomic_thread_fence(__ATOMIC_RELEASE); }
+// An acquiring load that may meet a plain store. The caller must find out whether it did.
+static inline word os_load_beside_writer(word *slot) { return LOAD_ACQUIRE(*slot); }
+#endif
+
 // ---- files.c
 
-// A buffered stream of its own to a path, or to "stderr"; NULL with errno set. If another heap or
-// process is writing to that file, it is PATH.1, PATH.2 or the first that is free.
-INTERNAL FILE *os_create_file(const char *path);
-enum { THREAD_NAME_BYTES = 17 };
-INTERNAL void os_thread_name(int id, char name[THREAD_NAME_BYTES]);  // Empty if it is unknown.
+// A buffered stream of its own; NULL with errno set. "stdout", "stderr" and any other name for what
+// the process already has open add to that. Another file is emptied, or if some heap or process is
+// writing to it, PATH.1, PATH.2 or the first that is free is. Writing is no cancellation point
+// and raises no signal. The first failure to write is put in *error, and ends the writing.
+INTERNAL FILE *os_create_file(const char *path, int *error);
 INTERNAL int os_process_id(void);
 
 // ---- code.c
@@ -67,55 +88,60 @@ INTERNAL void os_each_code_mapping(void (*each)(void *context, const code_mappin
 
 INTERNAL size_t os_memory_limit(void);        // The least of RAM and the cgroup limits.
 INTERNAL size_t os_address_space_left(void);  // Under RLIMIT_AS, or SIZE_MAX.
-INTERNAL unsigned os_core_count(void);
+INTERNAL unsigned os_core_count(void);        // Those that it may run on, or its CPU quota if less.
 
 // ---- threads.c
 
 INTERNAL int64_t os_now(void);  // Monotonic nanoseconds.
-// Sleeps while *address is `value`, for at most `timeout`. May return early.
-INTERNAL void os_wait(uint32_t *address, uint32_t value, int64_t timeout);
-INTERNAL void os_wake(uint32_t *address);
 INTERNAL bool os_is_readable(const uint32_t *address);
-INTERNAL void os_yield(void);
 INTERNAL int os_thread_id(void);
-// The new thread has every signal blocked. A `stack_bytes` of 0 is the default.
-INTERNAL bool os_spawn(pthread_t *id, const char *name, size_t stack_bytes, void *(*run)(void *),
-                       void *argument);
-INTERNAL bool os_stack_bounds(word *low, word *high);
+enum { THREAD_NAME_BYTES = 17 };
+INTERNAL void os_thread_name(int id, char name[THREAD_NAME_BYTES]);  // Empty if it is unknown.
+// Whether it is asleep on a mutex, a condition or the like. False if that is unknown.
+INTERNAL bool os_thread_waits_for_lock(int id);
+
+// The new thread is joinable, and has every signal blocked. A `stack_bytes` of 0 is the default.
+INTERNAL bool os_spawn(size_t stack_bytes, void *(*run)(void *), void *argument);
+
+typedef uint64_t signal_mask;  // Bit N - 1 stands for signal N.
+#define EVERY_SIGNAL UINT64_MAX
+INTERNAL signal_mask os_blocked_signals(void);
+INTERNAL void os_block_signals(signal_mask mask);  // Those alone, and never the signals of faults.
+
+INTERNAL bool os_stack_bounds(word *low, word *high);  // Of the calling thread.
+// How far down such a stack may be read now. The first thread's is mapped only as far as it has
+// grown, which may be past the limit that it had.
+INTERNAL word os_stack_low_now(word low, word high);
 
 static inline int64_t deadline_after(int64_t now, int64_t timeout) {
   return timeout > EBB_FOREVER - now ? EBB_FOREVER : now + timeout;
 }
 
-static inline void os_relax(void) {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  __asm__ __volatile__("yield");
-#endif
+// ---- Cancellation. No call of ebb's acts on it, since a thread that ended halfway would leave a
+// lock held. So it is put off around files and joins, and around the host's code under a lock.
+
+static inline int os_forbid_cancellation(void) {
+  int before = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
+  return before;
 }
 
-// ---- A lock for a few microseconds' work, never held across a safepoint. A mutex would put a
-// program thread to sleep, and let a collector thread take the lock again before it woke.
-
-typedef struct {
-  uint32_t held, waiting;
-} spinlock;
-
-INTERNAL void os_back_off(unsigned attempt);
-INTERNAL void spin_lock_contended(spinlock *lock);
-
-static inline void spin_lock(spinlock *lock) {
-  // acquire: pairs with spin_unlock.
-  if (UNLIKELY(__atomic_exchange_n(&lock->held, 1, __ATOMIC_ACQUIRE))) spin_lock_contended(lock);
+static inline void os_restore_cancellation(const int *before) {
+  pthread_setcancelstate(*before, NULL);
 }
 
-static inline void spin_unlock(spinlock *lock) { STORE_RELEASE(lock->held, 0); }
+// To the end of the block.
+#define WITHOUT_CANCELLATION                                                    \
+  int cancellation_ __attribute__((cleanup(os_restore_cancellation), unused)) = \
+      os_forbid_cancellation()
 
-// For loops of background work: lets a waiting thread go first.
-static inline void spin_lock_politely(spinlock *lock) {
-  for (unsigned i = 0; i < 200 && PEEK(lock->waiting); i++) os_relax();
-  spin_lock(lock);
-}
+// ---- unwinding.c. A notice belongs to one thread, and is freed with free.
+
+typedef struct unwind_notice unwind_notice;
+INTERNAL unwind_notice *os_unwind_notice_new(void);  // NULL if malloc fails.
+// Until it is stopped, `run` is called if the thread exits or is cancelled, before any frame that
+// the thread has now is overwritten. That also stops it.
+INTERNAL void os_unwind_notice_start(unwind_notice *notice, void (*run)(void *), void *argument);
+INTERNAL void os_unwind_notice_stop(unwind_notice *notice);
 
 #endif

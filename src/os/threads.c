@@ -1,15 +1,13 @@
-// Threads, the clock, and waiting.
+// Threads, their signals and their stacks, and the clock.
 #include "os/os.h"
 
-#include <errno.h>
-#include <limits.h>
-#include <sched.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
-
-enum { PRIVATE_FUTEX_WAIT = 128, PRIVATE_FUTEX_WAKE = 129 };  // musl has no <linux/futex.h>.
 
 int64_t os_now(void) {
   struct timespec now;
@@ -17,65 +15,106 @@ int64_t os_now(void) {
   return now.tv_sec * SECOND + now.tv_nsec;
 }
 
-void os_wait(uint32_t *address, uint32_t value, int64_t timeout) {
-  if (timeout <= 0) return;
-  int saved = errno;  // ebb_blocking_leave follows the system call whose errno the program wants.
-  struct timespec span = {timeout / SECOND, timeout % SECOND};
-  syscall(SYS_futex, address, PRIVATE_FUTEX_WAIT, value, timeout == EBB_FOREVER ? NULL : &span);
-  errno = saved;
-}
-
-void os_wake(uint32_t *address) { syscall(SYS_futex, address, PRIVATE_FUTEX_WAKE, INT_MAX); }
-void os_yield(void) { sched_yield(); }
 int os_thread_id(void) { return (int)syscall(SYS_gettid); }
 
-bool os_spawn(pthread_t *id, const char *name, size_t stack_bytes, void *(*run)(void *),
-              void *argument) {
+// The first line of a file about one of this process's threads, or nothing.
+static void read_about_thread(int id, const char *name, char *text, size_t size) {
+  WITHOUT_CANCELLATION;
+  char path[64];
+  (void)snprintf(path, sizeof path, "/proc/self/task/%d/%s", id, name);
+  int file = open(path, O_RDONLY | O_CLOEXEC);
+  ssize_t length = file < 0 ? 0 : read(file, text, size);
+  text[length > 0 ? length - 1 : 0] = 0;  // In place of the newline.
+  if (file >= 0) close(file);
+}
+
+void os_thread_name(int id, char name[THREAD_NAME_BYTES]) {
+  read_about_thread(id, "comm", name, THREAD_NAME_BYTES);
+}
+
+// The file begins with the number of the system call that the thread sleeps in, or with "running".
+bool os_thread_waits_for_lock(int id) {
+  char call[16];
+  read_about_thread(id, "syscall", call, sizeof call);
+  return strtol(call, NULL, 10) == SYS_futex;
+}
+
+// ---- Signals
+
+signal_mask os_blocked_signals(void) {
+  sigset_t set;
+  signal_mask mask = 0;
+  pthread_sigmask(SIG_BLOCK, NULL, &set);
+  memcpy(&mask, &set, sizeof mask);
+  return mask;
+}
+
+// A blocked fault would end the process without calling the host's handler.
+void os_block_signals(signal_mask mask) {
+  static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+  sigset_t set;
+  sigemptyset(&set);
+  for (int number = 1; number <= 64; number++)
+    if (mask >> (number - 1) & 1) sigaddset(&set, number);
+  for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigdelset(&set, faults[i]);
+  pthread_sigmask(SIG_SETMASK, &set, NULL);
+}
+
+bool os_spawn(size_t stack_bytes, void *(*run)(void *), void *argument) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   if (stack_bytes) pthread_attr_setstacksize(&attributes, stack_bytes);
   sigset_t all, before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  bool started = pthread_create(id, &attributes, run, argument) == 0;
+  pthread_t id;
+  bool started = pthread_create(&id, &attributes, run, argument) == 0;
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   pthread_attr_destroy(&attributes);
-  if (started) pthread_setname_np(*id, name);
   return started;
 }
 
+// ---- Stacks
+
+// msync fails on a range with any gap, and with MS_ASYNC does nothing else.
+static bool is_mapped(word low, word high) {
+  WITHOUT_CANCELLATION;
+  return low >= high || msync((void *)low, high - low, MS_ASYNC) == 0;
+}
+
+// The kernel puts these bytes on the first thread's stack, above all of its frames.
+static word first_stack_high(void) { return getauxval(AT_RANDOM) & -sizeof(word); }
+
+static bool is_on_first_stack(word address) {
+  word start = address & -os_page_bytes();  // The C library rounds the stack's end up to a page.
+  return start <= first_stack_high() && is_mapped(start, first_stack_high());
+}
+
+// The kernel keeps a gap below that stack, so the first page that is missing ends it.
+word os_stack_low_now(word low, word high) {
+  if (!is_on_first_stack(high - sizeof(word))) return low;
+  size_t unit = os_page_bytes(), step = unit;
+  for (low = (high - 1) & -unit; step < low && is_mapped(low - step, low); step *= 2) low -= step;
+  for (step /= 2; step >= unit; step /= 2)
+    if (is_mapped(low - step, low)) low -= step;
+  return low;
+}
+
 bool os_stack_bounds(word *low, word *high) {
+  WITHOUT_CANCELLATION;
   pthread_attr_t attributes;
   void *start = NULL;
   size_t bytes = 0;
-  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return false;
+  // For the first thread, glibc fails where there is no /proc.
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) {
+    if (!is_on_first_stack((word)__builtin_frame_address(0))) return false;
+    *high = first_stack_high();
+    *low = os_stack_low_now(0, *high);
+    return true;
+  }
   pthread_attr_getstack(&attributes, &start, &bytes);
   pthread_attr_destroy(&attributes);
   *low = (word)start;
   *high = (word)start + bytes;
   return true;
-}
-
-void os_back_off(unsigned attempt) {
-  uint32_t never_woken = 0;
-  if (attempt < 1000)
-    os_relax();
-  else if (attempt < 1100)
-    os_yield();
-  else
-    os_wait(&never_woken, 0, 50 * MICROSECOND);
-}
-
-void spin_lock_contended(spinlock *lock) {
-  COUNT(lock->waiting, 1);
-  // acquire: pairs with spin_unlock.
-  for (unsigned i = 0; PEEK(lock->held) || __atomic_exchange_n(&lock->held, 1, __ATOMIC_ACQUIRE);)
-    os_back_off(i++);
-  COUNT(lock->waiting, UINT32_MAX);
-}
-
-// A wait that cannot last has the kernel read the word.
-bool os_is_readable(const uint32_t *address) {
-  return syscall(SYS_futex, address, PRIVATE_FUTEX_WAIT, UINT32_MAX, &(struct timespec){0}) == 0 ||
-         errno != EFAULT;
 }

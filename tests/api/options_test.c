@@ -14,6 +14,9 @@ TEST_WITHOUT_HEAP(sizes_take_every_usual_spelling) {
   assert_int_equal(parsed("heap_max=512M").heap_max, 512 * MIB);
   assert_int_equal(parsed("heap_max=512MB").heap_max, 512 * MIB);
   assert_int_equal(parsed("heap_max=512mib").heap_max, 512 * MIB);
+  assert_int_equal(parsed("heap_max=512Mi").heap_max, 512 * MIB);
+  assert_int_equal(parsed("heap_max = 2 Gi").heap_max, 2048 * MIB);
+  assert_int_equal(parsed("heap_max=50 %").heap_max, parsed("heap_max=100%").heap_max / 2);
   assert_int_equal(parsed("heap_max=1.5GiB").heap_max, 1536 * MIB);
   assert_int_equal(parsed("heap_max=8192k").heap_max, 8 * MIB);
   assert_int_equal(parsed("heap_max=16777216").heap_max, 16 * MIB);
@@ -25,6 +28,16 @@ TEST_WITHOUT_HEAP(a_pause_goal_is_a_time_or_none) {
   assert_int_equal(parsed("pause=0.5ms").pause_ns, 500000);
   assert_int_equal(parsed("pause=1s").pause_ns, 1000000000);
   assert_int_equal(parsed("pause=none").pause_ns, EBB_NONE);
+  assert_int_equal(parsed("pause=Off").pause_ns, EBB_NONE);
+}
+
+TEST_WITHOUT_HEAP(a_word_that_turns_a_file_on_or_off_is_not_taken_for_its_name) {
+  assert_string_equal(parsed("log=a log=off").log, "");
+  assert_string_equal(parsed("log=none").log, "");
+  assert_string_equal(parsed("log=0").log, "");
+  assert_string_equal(parsed("log=on").log, "stderr");
+  assert_string_equal(parsed("log=./on").log, "./on");
+  assert_string_equal(parsed("log=run=1.log").log, "run=1.log");
 }
 
 TEST_WITHOUT_HEAP(every_key_reaches_its_field_in_any_letter_case) {
@@ -74,6 +87,14 @@ TEST_WITHOUT_HEAP(bad_text_changes_nothing_and_says_what_is_wrong_and_what_is_ac
       {"heap_max=nan", "heap_max", "M"},
       {"heap_max=99999999999999999999G", "heap_max", "M"},
       {"heap_max=", "heap_max", "M"},
+      {"heap_max=101%", "101%", "50%"},
+      {"heap_max=0%", "0%", "50%"},
+      {"log= heap_max=1G", "log has no value", "stderr"},
+      {"log=\nheap_max=1G", "log has no value", "stderr"},
+      {"log = heap_max = 1G", "log has no value", "stderr"},
+      {"log=run1 off", "unknown option", "heap_max"},
+      {"timeline=on", "timeline", "path"},
+      {"pause=0", "pause", "none"},
       {"gc_threads=-2", "gc_threads", ""},
       {"gc_threads=1.5", "gc_threads", ""},
       {"stress=99999999999", "stress", ""},

@@ -247,4 +247,52 @@ TEST_IN_EVERY_MODE("", old_garbage_is_collected_unasked_and_without_compaction) 
   assert_in_range(stats_of(t).committed_bytes, 0, 96 * MIB);
 }
 
+// A plain store may be half done, or be seen before the state of the page that it leads to.
+TEST(marking_follows_no_word_that_was_stored_plainly) {
+  static const size_t lengths[] = {2, 3000};
+  for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+    node **array = new_refs(t, lengths[i]), *holder = NULL, *stray = NULL;
+    EBB_ROOTS(t, array, holder, stray);
+    holder = new_node(t, 0);
+    stray = new_old_node(t, 1);
+    ebb_handle *watch = ebb_weak_handle_new(t, stray);
+    uintptr_t hidden = disguised(stray);
+    stray = NULL;
+    ebb_run_to(t, EBB_MARK_STARTED);
+    ebb_will_change(t, array);
+    ebb_will_change(t, holder);
+    array[lengths[i] - 1] = holder->left = (node *)~hidden;
+    ebb_run_to(t, EBB_MARK_DRAINED);
+    ebb_color color = ebb_color_of(t, (node *)~hidden);
+    array[lengths[i] - 1] = holder->left = NULL;
+    ebb_run_to(t, EBB_IDLE);
+    assert_int_equal(color, EBB_WHITE);
+    assert_true(is_gone(t, watch));
+  }
+}
+
+// As qsort may: byte by byte, so that a slot passes through values that are no object.
+static void swap_bytewise(void *a, void *b) {
+  for (volatile char *x = a, *y = b; x < (char *)a + sizeof(void *); x++, y++) {
+    char held = *x;
+    *x = *y;
+    *y = held;
+  }
+}
+
+TEST_WITH("gc_threads=2", a_changing_array_may_be_rearranged_byte_by_byte_beside_the_markers) {
+  enum { LENGTH = 100000 };
+  node **nodes = new_numbered_nodes(t, LENGTH);
+  EBB_ROOTS(t, nodes);
+  for (uint64_t until = stats_of(t).full_collections + scaled(40);
+       stats_of(t).full_collections < until;) {
+    ebb_external_bytes(t, 1 << 30);  // Starts a cycle, which the workers go on with.
+    ebb_safepoint(t);
+    ebb_will_change(t, nodes);
+    for (size_t i = 0; i < LENGTH; i++) swap_bytewise(&nodes[i], &nodes[LENGTH - 1 - i]);
+    ebb_external_bytes(t, -(1 << 30));
+  }
+  assert_true(has_numbered_nodes(nodes, LENGTH));
+}
+
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

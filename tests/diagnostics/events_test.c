@@ -79,7 +79,7 @@ static size_t events_while[2];  // The world runs, or is stopped.
 
 static void note_world(const ebb_event *e, void *heap) {
   (void)e;
-  events_while[PEEK(((ebb_heap *)heap)->world.stop)]++;
+  events_while[claim_read(&((ebb_heap *)heap)->world.claim) >= CLAIM_MOVE]++;
 }
 
 TEST_WITH("gc_threads=0", events_come_after_the_world_has_resumed) {

@@ -101,20 +101,33 @@ static void expect_registers_to_be_roots(ebb_thread *t, void (*stop)(ebb_thread 
 
 static void compact_here(ebb_thread *t) { ebb_collect(t, EBB_COMPACT); }
 
-static void *attach_and_compact(void *heap) {
-  ebb_thread *t = ebb_attach(heap);
-  compact_here(t);
-  ebb_detach(t);
-  return NULL;
-}
-
 static void compact_elsewhere(ebb_thread *t) {
-  static pthread_t id;
   ebb_blocking_enter(t);
   wipe_dead_stack();  // Any call may overwrite the frame in which entering saved the registers.
-  require(pthread_create(&id, NULL, attach_and_compact, ebb_heap_of(t)) == 0);
-  require(pthread_join(id, NULL) == 0);
+  compact_on_another_thread(ebb_heap_of(t));
   ebb_blocking_leave(t);
+}
+
+// Its frames hold the registers only while it lasts, and lie beyond the part that parking copies.
+APART static void call_back_from_deep_down(ebb_heap *heap, size_t depth) {
+  volatile char padding[512] = {0};
+  if (depth) call_back_from_deep_down(heap, depth - 1);
+  if (!depth) ebb_detach(ebb_attach(heap));
+  require(!padding[0]);
+}
+
+static void compact_after_another_heaps_callback(ebb_thread *t) {
+  ebb_heap *other = ebb_heap_create(NULL);
+  ebb_thread *blocked = ebb_attach(other);
+  ebb_blocking_enter(blocked);
+  call_back_from_deep_down(other, 6);
+  wipe_dead_stack();
+  compact_on_another_thread(ebb_heap_of(t));
+  ebb_heap_destroy(other);
+}
+
+TEST_WITH(CONSERVATIVE, callee_saved_registers_are_roots_after_a_callback_in_another_heap) {
+  expect_registers_to_be_roots(t, compact_after_another_heaps_callback);
 }
 
 TEST_WITH(CONSERVATIVE, callee_saved_registers_are_roots) {

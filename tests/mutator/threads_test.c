@@ -30,19 +30,6 @@ static void compact(ebb_thread *t, void *data) {
   ebb_collect(t, EBB_COMPACT);
 }
 
-static void *attach_and_compact(void *heap) {
-  ebb_thread *t = ebb_attach(heap);
-  compact(t, NULL);
-  ebb_detach(t);
-  return NULL;
-}
-
-// Waits with no blocking region of its own, so it hangs unless the caller is in one.
-static void run_bare_thread(void *(*body)(void *), void *argument) {
-  pthread_t id;
-  require(pthread_create(&id, NULL, body, argument) == 0 && pthread_join(id, NULL) == 0);
-}
-
 TEST(blocking_nests_and_a_blocked_threads_roots_are_updated) {
   make_garbage(t, KIB);
   node *held = new_node(t, 5);
@@ -51,7 +38,7 @@ TEST(blocking_nests_and_a_blocked_threads_roots_are_updated) {
   ebb_blocking_enter(t);
   ebb_blocking_enter(t);
   ebb_blocking_leave(t);
-  run_bare_thread(attach_and_compact, ebb_heap_of(t));
+  compact_on_another_thread(ebb_heap_of(t));
   ebb_blocking_leave(t);
   assert_int_not_equal(disguised(held), before);
   assert_int_equal(held->number, 5);
@@ -63,7 +50,7 @@ TEST(a_callback_may_attach_inside_a_blocking_region) {
   ebb_handle *made = ebb_handle_new(inner, new_list(inner, 100));
   run_workers(inner, 1, compact, NULL);
   ebb_detach(inner);
-  run_bare_thread(attach_and_compact, ebb_heap_of(t));
+  compact_on_another_thread(ebb_heap_of(t));
   ebb_blocking_leave(t);
   assert_true(is_whole_list(ebb_handle_get(t, made), 100));
 }
@@ -152,7 +139,7 @@ TEST(a_thread_may_exit_while_attached_and_loses_none_of_its_stores) {
     leaver l = {ebb_heap_of(t), ebb_handle_new(t, holder), blocks};
     ebb_run_to(t, EBB_MARK_STARTED);
     ebb_blocking_enter(t);
-    run_bare_thread(exit_while_attached, &l);
+    join_bare_thread(start_bare_thread(exit_while_attached, &l));
     ebb_blocking_leave(t);
     ebb_run_to(t, EBB_IDLE);
     assert_ok(ebb_verify(t));

@@ -1,8 +1,10 @@
 # Builds the guide's first program outside the tree, in each way that the guide offers.
 if(EBB_HOST_TESTS)
-  foreach(way pkg_config find_package fetch_content amalgamation exports strict_header)
+  foreach(way pkg_config find_package fetch_content subproject amalgamation exports strict_header)
     ebb_add_test(package/${way} ${CMAKE_COMMAND} -E env
       CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER}
       ${CMAKE_CURRENT_SOURCE_DIR}/run ${way} ${ebb_SOURCE_DIR} ${ebb_BINARY_DIR})
   endforeach()
+  add_library(every_macro OBJECT every_macro.cc)
+  target_link_libraries(every_macro PRIVATE ebb::ebb)
 endif()

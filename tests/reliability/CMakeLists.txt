@@ -1,16 +1,10 @@
-# Sends every call to these functions, from another file, to the target's wrappers: see wrap.h.
-function(ebb_wrap target)
-  list(TRANSFORM ARGN PREPEND "LINKER:--wrap=")
-  target_link_options(${target} PUBLIC ${ARGN})
-endfunction()
-
 file(GLOB tests CONFIGURE_DEPENDS *_test.c)
 ebb_add_cmocka_tests(${tests})
 
 file(GLOB model CONFIGURE_DEPENDS model/*.c)
 add_library(ebb_model OBJECT ${model})
 target_link_libraries(ebb_model PUBLIC ebb_test_support)
-ebb_wrap(ebb_model carrier_park carrier_resume world_resume os_wake stack_publish discover
+ebb_wrap(ebb_model carrier_park carrier_resume carrier_hold_still carrier_move_on bell_wake bell_listen claim_take stack_publish discover
   ephemeron_await scan_object_beside_program remember_change small_page_forbid_holes
   stack_grow promote_slow entry_add)
 target_link_libraries(reliability_model_test PRIVATE ebb_model)
@@ -21,7 +15,7 @@ add_library(ebb_refusing_system OBJECT system.c)
 target_link_libraries(ebb_refusing_system PUBLIC ebb_test_support)
 ebb_wrap(ebb_refusing_system mmap munmap mprotect madvise malloc calloc realloc aligned_alloc
   posix_memalign free pthread_create pthread_join pthread_getattr_np pthread_setspecific fopen
-  sysconf)
+  sysconf sched_getaffinity)
 target_link_libraries(reliability_faults_test PRIVATE ebb_refusing_system)
 target_link_libraries(reliability_limits_test PRIVATE ebb_refusing_system)
 target_sources(reliability_limits_test PRIVATE jobs.c)

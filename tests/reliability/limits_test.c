@@ -1,5 +1,7 @@
 // Under each limit that a system can set, allocation fails cleanly before the process is killed;
 // and where there is room, the largest jobs work. Each limit is set in a child process.
+#include "mutator/thread.h"
+
 #include <sys/resource.h>
 
 #include "reliability/jobs.h"
@@ -61,6 +63,55 @@ TEST_WITHOUT_HEAP(a_heap_stays_within_the_limit_of_any_cgroup_above_it) {
 TEST_WITHOUT_HEAP(a_cgroup_limit_overrules_a_larger_heap_max) {
   run_simulated((simulation){.files = version_1_in_a_container}, "heap_max=1G",
                 fill_within_the_limit);
+}
+
+static const simulated_file throttled[] = {{"/proc/self/cgroup", "0::/job\n"},
+                                           {"/sys/fs/cgroup/job/memory.max", "max\n"},
+                                           {"/sys/fs/cgroup/job/memory.high", "100663296\n"},
+                                           {0}};
+
+TEST_WITHOUT_HEAP(a_heap_stays_below_the_mark_at_which_a_cgroup_is_throttled) {
+  run_simulated((simulation){.files = throttled}, "", fill_within_the_limit);
+}
+
+TEST_WITHOUT_HEAP(a_share_of_memory_is_a_share_of_what_the_cgroup_allows) {
+  static const simulated_file no_proc[] = {{"/sys/fs/cgroup/memory.max", "100663296\n"}, {0}};
+  ebb_options options = {0};
+  simulated.files = no_proc;
+  ebb_status status = ebb_options_parse(&options, "heap_max=12.5%");
+  simulated = (simulation){0};
+  assert_ok(status);
+  assert_int_equal(options.heap_max, LIMIT / 8);
+}
+
+// On a machine of 64 cores.
+static void expect_for_quota(const simulated_file *files, long workers, bool spins) {
+  simulated = (simulation){.files = files, .cores = 64};
+  long before = counted.threads;
+  ebb_thread *t = open_heap("");
+  simulated = (simulation){0};
+  make_garbage(t, 8 * MIB);
+  assert_int_equal(counted.threads - before, workers);
+  assert_int_equal(world_has_core_to_spin_on(thread_of(t)->world), spins);
+  close_heap(t);
+}
+
+TEST_WITHOUT_HEAP(a_cpu_quota_decides_how_many_threads_start_and_whether_they_spin) {
+  expect_for_quota(
+      (simulated_file[]){
+          {"/proc/self/cgroup", "0::/\n"}, {"/sys/fs/cgroup/cpu.max", "max 100000\n"}, {0}},
+      8, true);
+  expect_for_quota((simulated_file[]){{"/proc/self/cgroup", "0::/pod/box\n"},
+                                      {"/sys/fs/cgroup/pod/box/cpu.max", "800000 100000\n"},
+                                      {"/sys/fs/cgroup/pod/cpu.max", "25000 50000\n"},
+                                      {0}},
+                   1, false);
+  expect_for_quota((simulated_file[]){{"/proc/self/cgroup", "4:cpuset:/\n3:cpu,cpuacct:/box\n"},
+                                      {"/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n"},
+                                      {"/sys/fs/cgroup/cpu/box/cpu.cfs_quota_us", "550000\n"},
+                                      {"/sys/fs/cgroup/cpu/box/cpu.cfs_period_us", "100000\n"},
+                                      {0}},
+                   3, true);
 }
 
 // ---- Address space, overcommit and mappings

@@ -168,3 +168,10 @@ WRAP(long, sysconf, (int name)) {
              ? (long)simulated.physical_bytes / REAL(sysconf)(_SC_PAGESIZE)
              : REAL(sysconf)(name);
 }
+
+WRAP(int, sched_getaffinity, (pid_t process, size_t size, cpu_set_t *usable)) {
+  if (!simulated.cores) return REAL(sched_getaffinity)(process, size, usable);
+  CPU_ZERO_S(size, usable);
+  for (size_t i = 0; i < simulated.cores; i++) CPU_SET_S(i, size, usable);
+  return 0;
+}

@@ -28,7 +28,7 @@ typedef struct simulated_file {
 // Zero is no limit. Set these before the heap is made.
 typedef struct simulation {
   const simulated_file *files;  // In place of all that describes cgroups. Ends with a NULL path.
-  size_t physical_bytes;
+  size_t physical_bytes, cores;
   size_t commit_limit;  // Bytes that mprotect may make writable, as under strict overcommit.
   size_t map_limit;     // As vm.max_map_count.
 } simulation;

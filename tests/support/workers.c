@@ -52,3 +52,26 @@ void init_baton(baton *pair) {
   require(sem_init(&pair->to_test, 0, 0) == 0);
   require(sem_init(&pair->to_worker, 0, 0) == 0);
 }
+
+pthread_t start_bare_thread(void *(*body)(void *), void *argument) {
+  pthread_t id;
+  require(pthread_create(&id, NULL, body, argument) == 0);
+  return id;
+}
+
+void *join_bare_thread(pthread_t id) {
+  void *result = NULL;
+  require(pthread_join(id, &result) == 0);
+  return result;
+}
+
+static void *attach_and_compact(void *heap) {
+  ebb_thread *t = ebb_attach(heap);
+  ebb_collect(t, EBB_COMPACT);
+  ebb_detach(t);
+  return NULL;
+}
+
+void compact_on_another_thread(ebb_heap *heap) {
+  join_bare_thread(start_bare_thread(attach_and_compact, heap));
+}

@@ -138,7 +138,7 @@ static void *out_of_memory(size_t bytes) {
 }
 
 NOINLINE void *allocate_kind(size_t bytes, unsigned kind) {
-  mutator *m = self;
+  mutator *m = self();
   if (UNLIKELY(m == &nobody)) m = mutator_current();
   if (UNLIKELY(bytes > PTRDIFF_MAX)) return out_of_memory(bytes);
   size_t padded = bytes + settings.padding;
@@ -160,7 +160,7 @@ NOINLINE void *allocate_kind(size_t bytes, unsigned kind) {
 ALWAYS_INLINE void *allocate_common(size_t bytes, unsigned kind) {
   if (LIKELY(bytes < EXACT_BYTES)) {
     size_t granules = (bytes + settings.padding + GRANULE - 1) / GRANULE;
-    buffer *b = &self->common[kind][granules];
+    buffer *b = &self_if_cached()->common[kind][granules];
     word cell = b->cursor;
     if (LIKELY(cell != b->limit)) {
       b->cursor = cell + granules * GRANULE;
@@ -267,7 +267,7 @@ EXPORT void GC_free(void *object) {
   cell_span *span = span_at(cell);
   size_t bytes = span->cell_bytes;
   unsigned kind = span->kind;
-  mutator *m = self;
+  mutator *m = self();
   cell_forget_entries(cell, bytes);
   if (m == &nobody)
     COUNT(freed_by_others, bytes);
@@ -311,7 +311,7 @@ void buffers_settle(void) {
   for (mutator *m = mutators; m; m = m->next) {
     FOR_EACH_BUFFER(m, kind, size_class) {
       buffer *b = &m->buffers[kind][size_class];
-      if (m == self || m->is_blocking) buffer_empty(m, b);
+      if (m == self() || m->is_blocking) buffer_empty(m, b);
       for (word cell = b->cursor; cell < b->limit; cell += class_bytes(size_class)) cell_mark(cell);
       *b = (buffer){.cursor = b->cursor, .limit = b->limit};
     }
@@ -342,8 +342,8 @@ size_t bytes_freed(void) {
 size_t bytes_allocated(void) {
   size_t bytes = allocated_by_leavers;
   for (const mutator *m = mutators; m; m = m->next) bytes += PEEK(m->allocated);
-  FOR_EACH_BUFFER(self, kind, size_class) {
-    const buffer *b = &self->buffers[kind][size_class];
+  FOR_EACH_BUFFER(self(), kind, size_class) {
+    const buffer *b = &self()->buffers[kind][size_class];
     bytes -= b->limit - b->cursor;
   }
   return bytes;

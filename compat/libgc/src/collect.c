@@ -40,14 +40,16 @@ bool collection_is_due(size_t fresh_bytes) {
 void collection_note_growth(void) {
   ebb_heap *h = heap;
   POKE(h->space.warm_wanted, size_min(WARM_BYTES, heap_footprint(h) / 2) / PAGE_BYTES);
-  if (!h->tried_workers && heap_footprint(h) >= WORKERS_START_AT) workers_start(h);
+  workers_note_activity(h);
+  if (!PEEK(h->has_used_workers) && heap_footprint(h) >= WORKERS_START_AT) workers_start(h);
   if (PEEK(h->worker_count) && !PEEK(h->wants_warm_pages) && pages_are_running_cold(&h->space) &&
       PEEK(h->space.resident_pages) * PAGE_BYTES < heap_goal()) {
     POKE(h->wants_warm_pages, true);
     workers_wake(h);
   }
-  if (GC_on_heap_resize && heap_bytes() > announced_bytes)
-    GC_on_heap_resize(announced_bytes = heap_bytes());
+  if (!GC_on_heap_resize || heap_bytes() <= announced_bytes) return;
+  WITHOUT_CANCELLATION;
+  GC_on_heap_resize(announced_bytes = heap_bytes());
 }
 
 // Programs that switch are used to Boehm's heaps, which are tightest where there is little to scan.
@@ -80,10 +82,10 @@ static void resize(const pause_record *p, int64_t program_ns) {
 
 static void enlist_workers(void) {
   ebb_heap *h = heap;
-  world_resume(&h->world);
+  claim_set(&h->world.claim, CLAIM_LOCK);
   do workers_wake(h);
   while (!cycle_work_until_ripe(collector));
-  world_stop(&h->world, EBB_FOREVER);
+  world_stop(&h->world, CLAIM_MOVE, EBB_FOREVER);
 }
 
 void mark_to_the_end(void) {
@@ -160,8 +162,8 @@ EXPORT NOINLINE void *GC_clear_stack(void *result) {
 
 bool collect(pause_cause cause) {
   if (is_collecting || lock_is_nested() || GC_dont_gc) return false;
-  int cancel_state = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  WITHOUT_CANCELLATION;
+  workers_note_activity(heap);
   is_collecting = true;
   if (settings.on_start) settings.on_start();
   announce(EVENT_START);
@@ -172,7 +174,6 @@ bool collect(pause_cause cause) {
   announce(EVENT_END);
   is_collecting = false;
   GC_clear_stack(NULL);
-  pthread_setcancelstate(cancel_state, NULL);
   return true;
 }
 

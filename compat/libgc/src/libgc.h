@@ -13,6 +13,8 @@
 #include "cells.h"
 #include "inspect/graph.h"
 
+#include <signal.h>
+
 #define EXPORT __attribute__((visibility("default")))
 #define ALIAS(name, target) EXPORT __typeof__(target) name __attribute__((alias(#target)))
 
@@ -42,6 +44,7 @@ typedef struct mutator {
   uint32_t stops_seen;
   unsigned exit_rounds;
   pthread_t id;
+  struct cached_self *cached;
   int os_id;
   word native_low, native_high;  // The stack that it was born with.
   word base;                     // The cold end of the stack that it runs on,
@@ -50,9 +53,38 @@ typedef struct mutator {
   struct mutator *next;
 } mutator;
 
-// Never NULL: a thread that is not registered has `nobody`, whose buffers are empty.
-extern INTERNAL _Thread_local mutator *self;
 extern INTERNAL mutator nobody, *mutators;
+
+// ---- self.c: the calling thread's mutator. One that is not registered has `nobody`, whose buffers
+// are empty.
+
+enum { SELF_CACHE_BITS = 12 };
+typedef struct cached_self {
+  word thread_pointer;
+  mutator *mutator;
+} cached_self;
+extern INTERNAL cached_self self_cache[1 << SELF_CACHE_BITS];
+
+ALWAYS_INLINE cached_self *self_cache_entry(void) {
+  return &self_cache[(uint32_t)(word)__builtin_thread_pointer() * 0x9e3779b1U >>
+                     (32 - SELF_CACHE_BITS)];
+}
+
+// `nobody` also if another thread has the entry.
+ALWAYS_INLINE mutator *self_if_cached(void) {
+  const cached_self *cached = self_cache_entry();
+  return LIKELY(PEEK(cached->thread_pointer) == (word)__builtin_thread_pointer()) ? cached->mutator
+                                                                                  : &nobody;
+}
+
+INTERNAL mutator *self_uncached(void);
+ALWAYS_INLINE mutator *self(void) {
+  mutator *m = self_if_cached();
+  return LIKELY(m != &nobody) ? m : self_uncached();
+}
+
+INTERNAL void self_set(mutator *m);  // These two need the lock.
+INTERNAL void self_forget(const mutator *m);
 
 typedef void (*callback)(void);
 typedef void *(*oom_fn)(size_t bytes);
@@ -86,6 +118,7 @@ typedef struct {
 extern INTERNAL client_settings settings;
 
 static inline void warn(const char *format, word argument) {
+  WITHOUT_CANCELLATION;
   settings.warn((char *)format, argument);
 }
 
@@ -94,7 +127,8 @@ static inline void warn(const char *format, word argument) {
 extern INTERNAL ebb_heap *heap;     // NULL until the first call that needs it.
 extern INTERNAL thread *collector;  // The core's view of whichever thread holds the lock.
 EXPORT void GC_init(void);
-INTERNAL void lock(void);  // Nests, and makes the heap if there is none.
+INTERNAL void lock(void);        // Nests, and makes the heap if there is none.
+INTERNAL void lock_alone(void);  // Makes none.
 INTERNAL void unlock(void);
 INTERNAL bool lock_is_held(void);  // By the caller.
 INTERNAL bool lock_is_nested(void);
@@ -103,10 +137,11 @@ INTERNAL void *must_have(void *memory);  // For bookkeeping from malloc.
 // ---- stop.c
 
 INTERNAL void stop_prepare(void);
+INTERNAL void stop_signal_unblock(sigset_t *before);
 INTERNAL void mutators_stop(void);  // All but the caller.
 INTERNAL void mutators_resume(void);
 INTERNAL void mutator_stop_now(void);
-// Calls `run` with the caller's registers on the stack, above self->top.
+// Calls `run` with the caller's registers on the stack, above its `top`.
 INTERNAL void *with_stack_top(void *(*run)(void *), void *data);
 INTERNAL void mutator_visit_stack(const mutator *m, void (*visit)(word from, word to));
 

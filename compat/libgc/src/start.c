@@ -54,11 +54,13 @@ static ebb_options choose_options(void) {
   if (!options.gc_threads)
     options.gc_threads = markers > 1 ? (int)size_min(markers - 1, WORKERS_MAX) : EBB_NONE;
   options.pause_ns = EBB_NONE;
+  options.finalizers = EBB_FINALIZERS_MANUAL;
   options.moving = options.verify = EBB_OFF;
   return options;
 }
 
 static void start(void) {
+  WITHOUT_CANCELLATION;
   read_variables();
   ebb_options options = choose_options();
   ebb_heap *h = ebb_heap_create_checked(&options, EBB_ABI);
@@ -81,8 +83,25 @@ static void start(void) {
   mutators_prepare();
 }
 
+// The holder may be collecting, and waiting for this thread to stop, though its caller has blocked
+// every signal, as is usual around a fork.
+static NOINLINE void lock_contended(void) {
+  sigset_t before;
+  stop_signal_unblock(&before);
+  pthread_mutex_lock(&mutex);
+  if (sigismember(&before, settings.suspend_signal)) pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void lock_alone(void) {
+  if (lock_depth++ || pthread_mutex_trylock(&mutex) == 0) return;
+  if (self() == &nobody)
+    pthread_mutex_lock(&mutex);
+  else
+    lock_contended();
+}
+
 void lock(void) {
-  if (lock_depth++ == 0) pthread_mutex_lock(&mutex);
+  lock_alone();
   if (UNLIKELY(!heap)) start();
   collector->carrier = carrier_current();
 }

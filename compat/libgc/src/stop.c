@@ -7,15 +7,14 @@
 #include "libgc.h"
 
 #include <errno.h>
-#include <signal.h>
-#include <sys/mman.h>
 #include <ucontext.h>
 
 static uint32_t stops, running;
+static bell all_stopped, resumed;
 static const mutator *stopper;
 
 static NOINLINE void *note_top_and_run(void *(*run)(void *), void *data) {
-  self->top = (word)__builtin_frame_address(0);
+  self()->top = (word)__builtin_frame_address(0);
   void *result = run(data);
   __asm__ __volatile__("" : : : "memory");  // No tail call: the frame must last.
   return result;
@@ -23,7 +22,7 @@ static NOINLINE void *note_top_and_run(void *(*run)(void *), void *data) {
 
 NOINLINE void *with_stack_top(void *(*run)(void *), void *data) {
   __builtin_unwind_init();
-  self->context_end = (word)__builtin_frame_address(0);
+  self()->context_end = (word)__builtin_frame_address(0);
   void *result = note_top_and_run(run, data);
   __asm__ __volatile__("" : : : "memory");
   return result;
@@ -37,12 +36,20 @@ static word interrupted_stack_pointer(const ucontext_t *context) {
 #endif
 }
 
+// Thread-local storage may call malloc, which a signal handler must not.
+static mutator *self_in_a_stop(void) {
+  mutator *m = self_if_cached();
+  if (m != &nobody) return m;
+  for (m = mutators; m && !pthread_equal(m->id, pthread_self());) m = m->next;
+  return m ? m : &nobody;
+}
+
 static void on_stop_signal(int number, siginfo_t *info, void *context) {
   (void)number, (void)info;
-  mutator *m = self;
   uint32_t stop = SEQ_LOAD(stops);
-  // The signal may have come from elsewhere.
-  if (stop % 2 == 0 || m == &nobody || m == stopper || m->is_blocking) return;
+  if (stop % 2 == 0) return;  // The signal may have come from elsewhere.
+  mutator *m = self_in_a_stop();
+  if (m == &nobody || m == stopper || m->is_blocking) return;
   if (m->is_busy) {
     POKE(m->owes_stop, true);
     return;
@@ -53,15 +60,15 @@ static void on_stop_signal(int number, siginfo_t *info, void *context) {
   m->top = (word)__builtin_frame_address(0);
   m->context_end = pointer - low < alternate.ss_size ? low + alternate.ss_size : pointer;
   POKE(m->stops_seen, stop);
-  if (SEQ_ADD(running, UINT32_MAX) == 0) os_wake(&running);
-  while (SEQ_LOAD(stops) == stop) os_wait(&stops, stop, EBB_FOREVER);
+  if (SEQ_ADD(running, UINT32_MAX) == 0) bell_ring(&all_stopped);
+  (void)WAIT_UNTIL(&resumed, SEQ_LOAD(stops) != stop, EBB_FOREVER);
   errno = saved;
 }
 
 // By way of the handler, so that no handler of the client's runs meanwhile.
 void mutator_stop_now(void) {
-  POKE(self->owes_stop, false);
-  pthread_kill(self->id, settings.suspend_signal);
+  POKE(self()->owes_stop, false);
+  pthread_kill(self()->id, settings.suspend_signal);
 }
 
 void stop_prepare(void) {
@@ -71,7 +78,7 @@ void stop_prepare(void) {
     die("signal %d cannot be used to stop threads", settings.suspend_signal);
 }
 
-static bool must_stop(const mutator *m) { return m != self && !m->is_blocking; }
+static bool must_stop(const mutator *m) { return m != self() && !m->is_blocking; }
 
 static void warn_of_late_threads(void) {
   for (const mutator *m = mutators; m; m = m->next)
@@ -83,44 +90,43 @@ static void warn_of_late_threads(void) {
 void mutators_stop(void) {
   uint32_t count = 0;
   for (const mutator *m = mutators; m; m = m->next) count += must_stop(m);
-  stopper = self;
+  stopper = self();
   SEQ_STORE(running, count);
   SEQ_ADD(stops, 1);
   for (const mutator *m = mutators; m; m = m->next)
     if (must_stop(m) && pthread_kill(m->id, settings.suspend_signal) != 0)
       die("thread %d is registered with the collector, but cannot be signalled", m->os_id);
-  int64_t late = count ? os_now() + 10 * SECOND : 0;
-  while ((count = SEQ_LOAD(running))) {
-    os_wait(&running, count, SECOND);
-    if (os_now() < late) continue;
-    warn_of_late_threads();
-    late = EBB_FOREVER;
-  }
+  if (!count || WAIT_UNTIL(&all_stopped, !SEQ_LOAD(running), os_now() + 10 * SECOND)) return;
+  warn_of_late_threads();
+  (void)WAIT_UNTIL(&all_stopped, !SEQ_LOAD(running), EBB_FOREVER);
 }
 
 void mutators_resume(void) {
   SEQ_ADD(stops, 1);
-  if (mutators->next) os_wake(&stops);
+  bell_ring(&resumed);
 }
 
-// The main thread's stack is mapped only as far as it has grown.
-static word mapped_from(word low, word high) {
-  size_t step = os_page_bytes();
-  unsigned char is_resident = 0;
-  word from = high & -step;
-  while (from - step >= low && mincore((void *)(from - step), step, &is_resident) == 0)
-    from -= step;
-  return from;
+void stop_signal_unblock(sigset_t *before) {
+  sigset_t stop_signal;
+  sigemptyset(&stop_signal);
+  sigaddset(&stop_signal, settings.suspend_signal);
+  pthread_sigmask(SIG_UNBLOCK, &stop_signal, before);
+}
+
+static bool is_between(word address, word low, word high) {
+  return address >= low && address < high;
 }
 
 void mutator_visit_stack(const mutator *m, void (*visit)(word from, word to)) {
-  word base = m->is_main ? GC_stackbottom : m->base;
-  bool has_native_base = base > m->native_low && base <= m->native_high;
-  if (!has_native_base || (m->top >= m->native_low && m->top < m->native_high)) {
+  word base = m->is_main ? GC_stackbottom : m->base, low = m->native_low, high = m->native_high;
+  // The first thread's stack may since have grown past the limit that it had.
+  if (!is_between(m->top, low, high) || !is_between(base - 1, low, high))
+    low = os_stack_low_now(low, high);
+  if (!is_between(base - 1, low, high) || is_between(m->top, low, high)) {
     visit(m->top, base);
     return;
   }
   // It is on a signal stack, or on a coroutine's that the client must add as a root.
   visit(m->top, m->context_end);
-  visit(mapped_from(m->native_low, base), base);
+  visit(low, base);
 }

@@ -4,8 +4,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
-#include <semaphore.h>
-#include <signal.h>
 #include <unistd.h>
 
 typedef struct {
@@ -13,7 +11,6 @@ typedef struct {
 } stack_base;
 
 mutator nobody, *mutators;
-_Thread_local mutator *self = &nobody;
 static pthread_key_t exit_key;
 
 // ---- Registration
@@ -31,15 +28,13 @@ static void mutator_join(word base) {
   m->os_id = os_thread_id();
   find_native_stack(&m->native_low, &m->native_high);
   m->base = base ? base : m->native_high;
-  sigset_t stop_signal;
-  sigemptyset(&stop_signal);
-  sigaddset(&stop_signal, settings.suspend_signal);
-  pthread_sigmask(SIG_UNBLOCK, &stop_signal, NULL);
+  stop_signal_unblock(NULL);
   pthread_setspecific(exit_key, m);
   lock();
   settings.has_threads |= mutators != NULL;
   m->next = mutators;
-  self = mutators = m;
+  mutators = m;
+  self_set(m);
   unlock();
 }
 
@@ -48,49 +43,61 @@ static void mutator_remove(mutator *m) {
   mutator **link = &mutators;
   while (*link != m) link = &(*link)->next;
   *link = m->next;
+  self_forget(m);
   for (unsigned kind = KIND_NORMAL + 1; kind < KINDS_MOST; kind++) free(m->buffers[kind]);
   free(m);
 }
 
 EXPORT int GC_unregister_my_thread(void) {
-  mutator *m = self;
+  mutator *m = self();
   if (m == &nobody) die("GC_unregister_my_thread was called by a thread that is not registered");
   pthread_setspecific(exit_key, NULL);
   lock();
   buffers_give_up(m);
-  self = &nobody;
+  self_set(&nobody);
   mutator_remove(m);
   unlock();
   return GC_SUCCESS;
 }
 
+// A stop may come before the lock is had, and moves both bounds.
+static void set_blocking(bool is_blocking, word top, word context_end) {
+  lock();
+  self()->is_blocking = is_blocking;
+  self()->top = top;
+  self()->context_end = context_end;
+  unlock();
+}
+
 // The client's own key destructors may still allocate, so this one waits for the last round.
 static void on_thread_exit(void *m) {
-  if (++self->exit_rounds < PTHREAD_DESTRUCTOR_ITERATIONS && pthread_setspecific(exit_key, m) == 0)
+  if (self()->is_blocking) set_blocking(false, 0, 0);  // It was cancelled there.
+  if (++self()->exit_rounds < PTHREAD_DESTRUCTOR_ITERATIONS &&
+      pthread_setspecific(exit_key, m) == 0)
     return;
   GC_unregister_my_thread();
 }
 
 EXPORT int GC_register_my_thread(const stack_base *base) {
   GC_init();
-  if (self != &nobody) return GC_DUPLICATE;
+  if (self() != &nobody) return GC_DUPLICATE;
   mutator_join(base->address);
   return GC_SUCCESS;
 }
 
 mutator *mutator_current(void) {
-  if (LIKELY(self != &nobody)) return self;
+  if (LIKELY(self() != &nobody)) return self();
   GC_init();
-  if (self != &nobody) return self;
+  if (self() != &nobody) return self();
   warn(
       "ebb: thread %lu used the collector without being registered, so objects that only it held "
       "may be gone; create it with GC_pthread_create, or call GC_register_my_thread first\n",
       (word)os_thread_id());
   mutator_join(0);
-  return self;
+  return self();
 }
 
-EXPORT int GC_thread_is_registered(void) { return self != &nobody; }
+EXPORT int GC_thread_is_registered(void) { return self() != &nobody; }
 
 EXPORT void GC_allow_register_threads(void) {
   GC_init();
@@ -109,7 +116,7 @@ EXPORT int GC_get_stack_base(stack_base *base) {
 
 EXPORT mutator *GC_get_my_stackbottom(stack_base *base) {
   base->address = *base_of(mutator_current());
-  return self;
+  return self();
 }
 
 // The caller holds the lock, unless there is no heap yet.
@@ -126,15 +133,6 @@ typedef struct {
   void *(*run)(void *);
   void *data;
 } client_call;
-
-// A stop may come before the lock is had, and moves both bounds.
-static void set_blocking(bool is_blocking, word top, word context_end) {
-  lock();
-  self->is_blocking = is_blocking;
-  self->top = top;
-  self->context_end = context_end;
-  unlock();
-}
 
 static NOINLINE void *run_blocking(void *argument) {
   const client_call *call = argument;
@@ -215,14 +213,16 @@ static void *result_keep(void *object) {
 
 typedef struct {
   client_call call;
-  sem_t has_started;
+  bool has_started;
 } launch;
+static bell launched;
 
 static void *run_registered(void *argument) {
   launch *l = argument;
   mutator_join(0);
   client_call call = l->call;
-  sem_post(&l->has_started);
+  SEQ_STORE(l->has_started, true);
+  bell_ring(&launched);
   return result_keep(call.run(call.data));
 }
 
@@ -230,15 +230,9 @@ static void *run_registered(void *argument) {
 EXPORT int GC_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*run)(void *),
                              void *data) {
   launch l = {.call = {run, data}};
-  int cancel_state = 0;
   GC_init();
-  sem_init(&l.has_started, 0, 0);
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   int error = pthread_create(id, attributes, run_registered, &l);
-  while (!error && sem_wait(&l.has_started) != 0) {
-  }
-  pthread_setcancelstate(cancel_state, NULL);
-  sem_destroy(&l.has_started);
+  if (!error) (void)WAIT_UNTIL(&launched, SEQ_LOAD(l.has_started), EBB_FOREVER);
   return error;
 }
 
@@ -272,17 +266,26 @@ EXPORT int GC_pthread_sigmask(int how, const sigset_t *signals, sigset_t *before
 static void after_fork_in_child(void) {
   for (mutator *m = mutators, *next; m; m = next) {
     next = m->next;
-    if (m != self) mutator_remove(m);
+    if (m != self()) mutator_remove(m);
   }
-  if (self != &nobody) self->os_id = os_thread_id();
+  if (self() != &nobody) self()->os_id = os_thread_id();
   unlock();
 }
 
-void mutators_prepare(void) {
+// After the core's constructor and before the client's, whose fork handlers may allocate, or take a
+// lock under which another thread does.
+__attribute__((constructor(102))) static void prepare_process(void) {
+  static bool is_prepared;  // A constructor that comes earlier still may have made the heap.
+  if (is_prepared) return;
+  is_prepared = true;
   if (pthread_key_create(&exit_key, on_thread_exit) != 0 ||
-      pthread_atfork(lock, unlock, after_fork_in_child) != 0)
+      pthread_atfork(lock_alone, unlock, after_fork_in_child) != 0)
     die("no thread key or fork handler could be had for the collector");
+}
+
+void mutators_prepare(void) {
+  prepare_process();
   mutator_join(GC_stackbottom);
-  self->is_main = true;
-  GC_stackbottom = self->base;
+  self()->is_main = true;
+  GC_stackbottom = self()->base;
 }

@@ -67,6 +67,7 @@ EXPORT size_t GC_get_prof_stats(void *stats, size_t bytes) {
 ALIAS(GC_get_prof_stats_unsafe, GC_get_prof_stats);
 
 EXPORT void GC_dump(void) {
+  WITHOUT_CANCELLATION;
   lock();
   (void)printf("ebb: %zu collections, %zu bytes of heap, %zu live at the last\n", (size_t)GC_gc_no,
                heap_bytes(), cells.live_bytes);

@@ -50,6 +50,11 @@ class Command(unittest.TestCase):
         self.assertEqual(set(exported), {name.replace("*", verb) for name in listed
                                          for verb in ("get", "set")})
 
+    def test_it_loads_whatever_static_thread_local_storage_is_left(self) -> None:
+        relocations = run("readelf", "-rdW", BUILD / "lib" / "libgc.so.1").stdout
+        self.assertIn("SONAME", relocations)
+        self.assertNotRegex(relocations, "STATIC_TLS|_TPOFF|_TPREL")
+
     def test_a_bad_option_is_named(self) -> None:
         result = run(EBB_RUN, "guile-3.0", "-c", "1", EBB_OPTIONS="lgo=stderr")
         self.assertIn('unknown option "lgo"', result.stderr)

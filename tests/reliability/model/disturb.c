@@ -32,10 +32,23 @@ static bool fails_one_in(size_t bound) {
     linger();                              \
   }
 
-DELAY(carrier_park, (void *carrier), (carrier))
+WRAP(bool, carrier_park, (void *carrier)) {
+  linger();
+  bool was_running = REAL(carrier_park)(carrier);
+  linger();
+  return was_running;
+}
+
+WRAP(bool, bell_listen, (void *bell, uint32_t *armed_state, int64_t deadline)) {
+  linger();
+  return REAL(bell_listen)(bell, armed_state, deadline);
+}
+
 DELAY(carrier_resume, (void *carrier), (carrier))
-DELAY(world_resume, (void *world), (world))
-DELAY(os_wake, (void *address), (address))
+DELAY(carrier_hold_still, (void *carrier), (carrier))
+DELAY(carrier_move_on, (void *carrier), (carrier))
+DELAY(claim_take, (void *claim), (claim))
+DELAY(bell_wake, (void *bell, uint32_t armed_state), (bell, armed_state))
 DELAY(stack_publish, (void *pool, void *stack, void *list), (pool, stack, list))
 DELAY(discover, (void *lifetime, uintptr_t object, void *link), (lifetime, object, link))
 DELAY(ephemeron_await, (void *t, uintptr_t key, uintptr_t value, uintptr_t tag),

@@ -1,0 +1,109 @@
+// Keeping the heaps whole across a fork, which is no safepoint.
+//
+// The forking thread claims every world and stops every other thread, so that the child finds no
+// lock held and no step half done. But the host's fork handlers, and the C library, take locks of
+// their own before or after this, and either order can deadlock:
+//
+//   1. A running thread waits for a lock that the forking thread holds. It will not move until the
+//      fork is over, so it is passed over.
+//   2. The forking thread waits for a lock that a stopped thread holds. The stop then lapses: one
+//      of those that it holds up ends it. ebb's handlers are the first to be registered, and so the
+//      last to run, unless the library was loaded late.
+//
+// Invariant: a fork ends however the host's locks are held. If it did not see every thread stay
+// stopped, the child checks what each was doing: see api/fork.c.
+#include "mutator/thread.h"
+
+#define LOOK_NS MILLISECOND
+// In a row, at a thread that sleeps on a lock. Ordinary contention for one is over sooner.
+enum {
+  LOOKS_TO_PASS_OVER = 5,
+  LOOKS_TO_PASS_OVER_OWN_WORK = 1000,  // Its heap is then of no use to the child.
+  LOOKS_TO_LAPSE = 3,                  // These are FORK_WATCH_NS apart.
+};
+// For a thread that spins on its lock, or where the system does not say what it waits for.
+#define PASS_OVER_ANYWAY_NS (2 * SECOND)
+#define LAPSE_ANYWAY_NS (10 * SECOND)
+
+// How many looks in a row have found the thread waiting for a lock.
+static unsigned look_at(fork_watch *watch, int os_id) {
+  if (watch->os_id != os_id) *watch = (fork_watch){.os_id = os_id, .start = os_now()};
+  return watch->looks = os_thread_waits_for_lock(os_id) ? watch->looks + 1 : 0;
+}
+
+// Its holder may be running a destructor that waits for one of the host's locks.
+static bool claim_for_fork(world *w) {
+  fork_watch watch = {0};
+  SEQ_STORE(w->fork_waits, true);
+  bell_ring(&w->arrivals);
+  bool is_taken;
+  while (!(is_taken = WAIT_UNTIL(&w->claim.changed, claim_try(&w->claim), os_now() + LOOK_NS))) {
+    int holder = PEEK(w->claim.holder);
+    if (look_at(&watch, holder) >= LOOKS_TO_PASS_OVER_OWN_WORK ||
+        (holder == carrier_os_id(carrier_current()) &&
+         watch.start + PASS_OVER_ANYWAY_NS < os_now()))
+      break;
+  }
+  SEQ_STORE(w->fork_waits, false);
+  bell_ring(&w->arrivals);
+  return is_taken;
+}
+
+static bool await_or_pass_over(const thread *t, int64_t start) {
+  fork_watch watch = {0};
+  while (!WAIT_UNTIL(&t->world->arrivals, !thread_is_running(t), os_now() + LOOK_NS)) {
+    unsigned looks = look_at(&watch, t->os_id);
+    if (PEEK(t->busy) ? looks >= LOOKS_TO_PASS_OVER_OWN_WORK
+                      : looks >= LOOKS_TO_PASS_OVER || os_now() > start + PASS_OVER_ANYWAY_NS)
+      return false;
+  }
+  return true;
+}
+
+static bool stop_for_fork(world *w) {
+  if (!claim_for_fork(w)) return false;
+  world_ask_to_stop(w, CLAIM_FORK);
+  bool is_whole = true;
+  int64_t start = os_now();
+  for (const thread *t = w->threads; t; t = t->next) is_whole &= await_or_pass_over(t, start);
+  return is_whole;
+}
+
+void fork_begin(void) {
+  registry *r = registry_get();
+  carrier *c = carrier_current();
+  SEQ_ADD(r->forks, 1);
+  carrier_hold_still(c);
+  claim_take(&r->claim);
+  claim_set(&r->claim, CLAIM_FORK);
+  c->fork_is_whole = true;
+  for (world *w = r->first; w; w = w->next) c->fork_is_whole &= stop_for_fork(w);
+  c->is_forking = true;  // The handlers that are still to run may call ebb.
+  carrier_move_on(c);
+  SEQ_STORE(r->forker, carrier_os_id(c));
+}
+
+static void end_stop_of(int forker) {
+  registry *r = registry_get();
+  if (!SEQ_CAS(r->forker, forker, 0)) return;
+  for (world *w = r->first; w; w = w->next)
+    if (claim_read(&w->claim) == CLAIM_FORK) claim_release(&w->claim);
+  claim_release(&r->claim);
+}
+
+void fork_end(void) {
+  carrier *c = carrier_current();
+  end_stop_of(c->os_id);
+  c->is_forking = false;
+  SEQ_ADD(registry_get()->forks, UINT32_MAX);
+}
+
+void fork_lapse_if_stuck(fork_watch *watch) {
+  const thread *own = carrier_current()->active;
+  int forker = SEQ_LOAD(registry_get()->forker);
+  if (!forker || (own && own->is_collector)) return;  // That holds no lock of the host's.
+  if (look_at(watch, forker) >= LOOKS_TO_LAPSE || os_now() > watch->start + LAPSE_ANYWAY_NS)
+    end_stop_of(forker);
+}
+
+bool fork_is_under_way(void) { return SEQ_LOAD(registry_get()->forks); }

@@ -1,0 +1,66 @@
+// Notice that a thread's stack is about to be unwound, by pthread_exit or by cancellation.
+//
+// glibc jumps back up the stack before it runs cleanup handlers and key destructors, so they
+// overwrite the thread's frames. pthread_cleanup_push cannot warn of that, since it must be undone
+// in the block that did it. The older _pthread_cleanup_push, which the Linux Standard Base
+// specifies, can; and a buffer of its kind that lies off the stack is run before any frame goes.
+//
+// Other C libraries run all handlers on top of the intact frames, so they need no notice.
+#include "os/os.h"
+
+#ifdef __GLIBC__
+
+typedef struct _pthread_cleanup_buffer cleanup_buffer;
+void _pthread_cleanup_push(cleanup_buffer *buffer, void (*run)(void *), void *argument);
+void _pthread_cleanup_pop(cleanup_buffer *buffer, int runs);
+#ifdef __EXCEPTIONS  // <pthread.h> then leaves these out.
+void __pthread_register_cancel(__pthread_unwind_buf_t *handler);
+void __pthread_unregister_cancel(__pthread_unwind_buf_t *handler);
+#endif
+
+struct unwind_notice {
+  cleanup_buffer buffer;
+};
+
+unwind_notice *os_unwind_notice_new(void) { return malloc(sizeof(unwind_notice)); }
+
+void os_unwind_notice_start(unwind_notice *notice, void (*run)(void *), void *argument) {
+  _pthread_cleanup_push(&notice->buffer, run, argument);
+}
+
+// The host need not nest its handlers with ours, so ours may have to come out of the middle.
+void os_unwind_notice_stop(unwind_notice *notice) {
+  cleanup_buffer *ours = &notice->buffer, *older = NULL, newest;
+  _pthread_cleanup_push(&newest, NULL, NULL);
+  cleanup_buffer **link = &newest.__prev;
+  while (*link && *link != ours) link = &(*link)->__prev;
+  if (*link) *link = older = ours->__prev;
+  _pthread_cleanup_pop(&newest, false);
+
+  // Each pthread_cleanup_push since has noted ours as the place at which unwinding should pause.
+  // glibc would run off the end of its list in search of it.
+  enum { OUTER_HANDLER, NEWEST_BUFFER_THEN };
+  __pthread_unwind_buf_t probe;
+  __pthread_register_cancel(&probe);
+  for (__pthread_unwind_buf_t *handler = probe.__pad[OUTER_HANDLER];
+       handler && handler->__pad[NEWEST_BUFFER_THEN] == ours;
+       handler = handler->__pad[OUTER_HANDLER])
+    handler->__pad[NEWEST_BUFFER_THEN] = older;
+  __pthread_unregister_cancel(&probe);
+}
+
+#else
+
+struct unwind_notice {
+  char unused;
+};
+
+unwind_notice *os_unwind_notice_new(void) { return malloc(sizeof(unwind_notice)); }
+
+void os_unwind_notice_start(unwind_notice *notice, void (*run)(void *), void *argument) {
+  (void)notice, (void)run, (void)argument;
+}
+
+void os_unwind_notice_stop(unwind_notice *notice) { (void)notice; }
+
+#endif

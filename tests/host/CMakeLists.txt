@@ -1,0 +1,14 @@
+file(GLOB sources CONFIGURE_DEPENDS *_test.c)
+ebb_add_cmocka_tests(${sources})
+ebb_wrap(host_fork_test carrier_resume)
+
+if(EBB_HOST_TESTS)
+  ebb_add_cmocka_tests(unwinding_test.cc)
+
+  add_library(host_plugin MODULE $<TARGET_OBJECTS:ebb_object>)
+  add_executable(host_loading loading.c)
+  target_include_directories(host_loading PRIVATE ${ebb_SOURCE_DIR}/include)
+  target_link_libraries(host_loading PRIVATE -pthread ${CMAKE_DL_LIBS})
+  ebb_add_test(host/loading_the_library host_loading $<TARGET_FILE:ebb_shared>)
+  ebb_add_test(host/loading_a_plugin host_loading $<TARGET_FILE:host_plugin>)
+endif()

@@ -1,0 +1,232 @@
+// fork beside the host's own handlers and locks, and beside work that ebb has half done.
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "collect/heap.h"
+#include "reliability/wrap.h"
+#include "support/support.h"
+
+// The children start no thread, which qemu and ThreadSanitizer would mind.
+#define OPTIONS "gc_threads=0 finalizers=manual"
+
+// The handlers for `early` are registered before ebb's, as if the library had been loaded late.
+// Those for `late` are registered after them, which is the usual order.
+static pthread_mutex_t early = PTHREAD_MUTEX_INITIALIZER, late = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool is_forking;
+
+static void lock_early(void) { pthread_mutex_lock(&early); }
+static void unlock_early(void) { pthread_mutex_unlock(&early); }
+static void lock_late(void) {
+  is_forking = true;
+  pthread_mutex_lock(&late);
+}
+static void unlock_late(void) { pthread_mutex_unlock(&late); }
+
+// Of two constructors with the same priority, the one that is linked first runs first.
+__attribute__((constructor(101))) static void register_early(void) {
+  require(pthread_atfork(lock_early, unlock_early, unlock_early) == 0);
+}
+
+__attribute__((constructor)) static void register_late(void) {
+  require(pthread_atfork(lock_late, unlock_late, unlock_late) == 0);
+}
+
+// The child's wait status. Its copy of the heap is collected, and must keep its objects.
+static int fork_and_check(ebb_thread *t, ebb_heap *heap, void (*check)(ebb_thread *t)) {
+  pid_t child = fork();
+  require(child >= 0);
+  if (child == 0) {
+    (void)signal(SIGSEGV, SIG_DFL);
+    close(STDERR_FILENO);
+    alarm(60);
+    ebb_thread *own = ebb_attach(heap);
+    node *list = new_list(own, 1000);
+    EBB_ROOTS(own, list);
+    ebb_collect(own, EBB_COMPACT);
+    if (check) check(own);
+    _exit(!is_whole_list(list, 1000) || ebb_verify(own) != EBB_OK);
+  }
+  int status = -1;
+  if (t) ebb_blocking_enter(t);
+  require(waitpid(child, &status, 0) == child);
+  if (t) ebb_blocking_leave(t);
+  return status;
+}
+
+// ---- A lock that is held across safepoints
+
+static baton turns;
+
+// The emulator's threads do not say what they wait for.
+static void skip_if_emulated(void) {
+#ifdef TESTS_ARE_EMULATED
+  skip();
+#endif
+}
+
+static void collect_under_the_lock(ebb_thread *t, void *lock) {
+  pthread_mutex_lock(lock);
+  sem_post(&turns.to_test);
+  // Until the fork is about to wait for this lock, which for `early` is after it has asked to stop.
+  while (lock == &late ? !is_forking : claim_read(&thread_of(t)->world->claim) != CLAIM_FORK)
+    sched_yield();
+  require(is_whole_list(new_list(t, 100), 100));
+  ebb_collect(t, EBB_COMPACT);
+  pthread_mutex_unlock(lock);
+  await(t, &turns.to_worker);
+}
+
+static void fork_beside(ebb_thread *t, worker_body *body, void *data) {
+  is_forking = false;
+  init_baton(&turns);
+  worker *other = start_worker(t, body, data);
+  await(t, &turns.to_test);
+  ebb_blocking_enter(t);
+  int status = fork_and_check(NULL, ebb_heap_of(t), NULL);
+  sem_post(&turns.to_worker);
+  ebb_blocking_leave(t);
+  join_worker(t, other);
+  assert_int_equal(status, 0);
+}
+
+TEST_WITH(OPTIONS, a_handler_may_wait_for_a_lock_under_which_another_thread_collects) {
+  fork_beside(t, collect_under_the_lock, &late);
+}
+
+TEST_WITH(OPTIONS, so_may_one_that_was_registered_before_ebb_was_loaded) {
+  skip_if_emulated();
+  fork_beside(t, collect_under_the_lock, &early);
+}
+
+// ---- A lock that is taken with no blocking region
+
+static void await_the_forkers_lock(void) {
+  while (!fork_is_under_way()) sched_yield();
+  pthread_mutex_lock(&late);
+  pthread_mutex_unlock(&late);
+}
+
+static void lock_while_running(ebb_thread *t, void *unused) {
+  (void)unused;
+  new_list(t, 100);
+  sem_post(&turns.to_test);
+  await_the_forkers_lock();
+}
+
+TEST_WITH(OPTIONS, a_running_thread_may_wait_for_a_lock_that_the_fork_holds) {
+  fork_beside(t, lock_while_running, NULL);
+}
+
+static void lock_in_a_pause(void *unused) {
+  (void)unused;
+  sem_post(&turns.to_test);
+  await_the_forkers_lock();
+}
+
+static void run_such_a_destructor(ebb_thread *t, void *unused) {
+  static const ebb_type locking_type = {EBB_LAYOUT(node), .destructor = lock_in_a_pause};
+  (void)unused;
+  ebb_new(t, &locking_type);
+  ebb_collect(t, EBB_YOUNG);
+}
+
+TEST_WITH(OPTIONS, a_child_refuses_a_heap_that_could_not_be_stopped_between_steps) {
+  skip_if_emulated();
+  init_baton(&turns);
+  ebb_blocking_enter(t);
+  worker *other = start_worker(t, run_such_a_destructor, NULL);
+  sem_wait(&turns.to_test);
+  int status = fork_and_check(NULL, ebb_heap_of(t), NULL);
+  ebb_blocking_leave(t);
+  join_worker(t, other);
+  assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
+}
+
+// ---- Two at once
+
+static void fork_often(ebb_thread *t, void *unused) {
+  (void)unused;
+  for (size_t i = 0; i < (is_sanitized() ? 2 : 60); i++) {
+    node *unrooted = new_node(t, i);
+    pid_t child = fork();
+    require(ebb_is_young(t, unrooted) && unrooted->number == i);
+    if (child == 0) {
+      ebb_collect(t, EBB_COMPACT);
+      _exit(ebb_verify(t));
+    }
+    int status = -1;
+    ebb_blocking_enter(t);
+    require(waitpid(child, &status, 0) == child && status == 0);
+    ebb_blocking_leave(t);
+    ebb_collect(t, EBB_YOUNG);
+  }
+}
+
+TEST_WITH(OPTIONS, threads_may_fork_at_once_while_others_collect) {
+  run_workers(t, 3, fork_often, NULL);
+}
+
+// ---- Work that a thread does while it is parked
+
+static _Thread_local bool lingers_when_parked;
+
+WRAP(void, carrier_resume, (carrier * c)) {
+  const thread *t = c->active;
+  if (lingers_when_parked && (t->has_due_entries || t->unmade_pages)) {
+    lingers_when_parked = false;
+    sem_post(&turns.to_test);
+    sem_wait(&turns.to_worker);
+  }
+  REAL(carrier_resume)(c);
+}
+
+static void fork_amid(ebb_thread *t, worker_body *body, void (*check)(ebb_thread *t)) {
+  init_baton(&turns);
+  worker *other = start_worker(t, body, NULL);
+  await(t, &turns.to_test);
+  int status = fork_and_check(t, ebb_heap_of(t), check);
+  sem_post(&turns.to_worker);
+  join_worker(t, other);
+  assert_int_equal(status, 0);
+}
+
+static size_t finalized;
+
+static void count(ebb_thread *t, void *object, void *data) {
+  (void)t, (void)object, (void)data;
+  finalized++;
+}
+
+static void sort_and_run(ebb_thread *t, void *unused) {
+  (void)unused;
+  lingers_when_parked = true;
+  ebb_run_finalizers(t);
+}
+
+static void expect_all_to_run(ebb_thread *t) {
+  ebb_run_finalizers(t);
+  require(finalized == 100);
+}
+
+TEST_WITH(OPTIONS, a_child_runs_the_finalizers_that_a_lost_thread_was_sorting) {
+  for (int i = 0; i < 100; i++) assert_ok(ebb_finalizer_add(t, new_node(t, 0), count, NULL));
+  ebb_collect(t, EBB_FULL);
+  fork_amid(t, sort_and_run, expect_all_to_run);
+  assert_int_equal(finalized, 100);
+}
+
+static void make_a_huge_array(ebb_thread *t, void *unused) {
+  (void)unused;
+  lingers_when_parked = true;
+  new_bytes(t, 40 * MIB);
+}
+
+static void expect_room(ebb_thread *t) { new_bytes(t, 40 * MIB); }
+
+TEST_WITH(OPTIONS " heap_max=64M", a_child_gets_back_the_pages_that_a_lost_thread_was_zeroing) {
+  fork_amid(t, make_a_huge_array, expect_room);
+}
+
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }
