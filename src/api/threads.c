@@ -117,9 +117,10 @@ void ebb_detach(ebb_thread *self) {
   carrier *c = adopt(t, __func__);
   if (t->helper && t->attachments == 1)
     die("ebb_detach was called by a finalizer that had not called ebb_attach");
-  if (--t->attachments == 0 && thread_is_running(t)) t->frames_are_void = true;
+  bool is_last = --t->attachments == 0;  // Once it is blocked again, another may be running it.
+  if (is_last && thread_is_running(t)) t->frames_are_void = true;
   if (t->callbacks && t->callbacks->attachments == t->attachments) callback_end(t);
-  if (!t->attachments) thread_leave(t);
+  if (is_last) thread_leave(t);
   exit_unwatch_if_unused(c);
 }
 

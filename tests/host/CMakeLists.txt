@@ -1,5 +1,8 @@
+include_directories(${ebb_BINARY_DIR})  # For the code of docs/embedding.md.
 file(GLOB sources CONFIGURE_DEPENDS *_test.c)
 ebb_add_cmocka_tests(${sources})
+# ASan goes on guarding the frames that a cancellation has jumped out of.
+set_source_files_properties(exit_test.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
 ebb_wrap(host_fork_test carrier_resume)
 
 if(EBB_HOST_TESTS)

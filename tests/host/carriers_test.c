@@ -5,6 +5,8 @@
 #include "collect/heap.h"
 #include "support/support.h"
 
+#include "guide/scheduler.h"
+
 static bool is_running(ebb_thread *t) { return thread_is_running(thread_of(t)); }
 
 // ---- Callbacks in a blocking region
@@ -164,8 +166,6 @@ typedef struct {
 } scheduler;
 
 static void put_task(scheduler *s, ebb_thread *t) {
-  ebb_blocking_enter(t);
-  if (s->hands_off) ebb_hand_off(t);
   pthread_mutex_lock(&s->mutex);
   s->ready[(s->first + s->count++) % TASKS] = t;
   pthread_mutex_unlock(&s->mutex);
@@ -191,9 +191,14 @@ static void *run_tasks(void *argument) {
     require(ebb_current(ebb_heap_of(t)) == t);
     require(is_whole_list(new_list(t, 20), 20));
     if (slice % 16 == 0) ebb_collect(t, EBB_YOUNG);
+    ebb_heap *heap = ebb_heap_of(t);
+    if (s->hands_off)
+      task_suspend(t);
+    else
+      ebb_blocking_enter(t);
     put_task(s, t);
     // Another OS thread may be taking the task up, while this one uses another heap, or the same.
-    ebb_thread *callback = ebb_attach(slice % 2 ? s->other : ebb_heap_of(t));
+    ebb_thread *callback = ebb_attach(slice % 2 ? s->other : heap);
     require(is_whole_list(new_list(callback, 20), 20));
     if (slice % 64 == 1) ebb_collect(callback, EBB_YOUNG);
     ebb_detach(callback);
@@ -204,12 +209,11 @@ static void *run_tasks(void *argument) {
 }
 
 static void schedule_tasks(bool hands_off) {
-  scheduler s = {PTHREAD_MUTEX_INITIALIZER, .slices_left = scaled(40000), .hands_off = true};
+  scheduler s = {PTHREAD_MUTEX_INITIALIZER, .slices_left = scaled(40000), .hands_off = hands_off};
   ebb_heap *heap = ebb_heap_create(NULL);
   s.other = ebb_heap_create(NULL);
-  for (size_t i = 0; i < TASKS; i++) put_task(&s, ebb_attach(heap));
+  for (size_t i = 0; i < TASKS; i++) put_task(&s, task_create(heap));
   assert_null(ebb_current(heap));
-  s.hands_off = hands_off;
   pthread_barrier_init(&s.all_done, NULL, POOL + 1);
   pthread_t pool[POOL];
   for (size_t i = 0; i < POOL; i++) pool[i] = start_bare_thread(run_tasks, &s);

@@ -32,7 +32,7 @@ static void *join_victim(ebb_thread *t, pthread_t id) {
 }
 
 // Whatever reads a frame here afterwards follows a wild pointer.
-APART __attribute__((no_sanitize("address"))) static void overwrite_dead_frames(void) {
+APART static void overwrite_dead_frames(void) {
   volatile uintptr_t words[1024];
   for (size_t i = 0; i < COUNT_OF(words); i++) words[i] = 8;
 }
@@ -46,7 +46,7 @@ APART static void end_in_a_region(victim *v) {
   ebb_blocking_enter(v->t);
   sem_post(&v->turns.to_test);
   if (v->exits) pthread_exit(PTHREAD_CANCELED);
-  for (;;) pause();
+  for (;; sched_yield()) pthread_testcancel();  // ThreadSanitizer loses one that is asleep.
 }
 
 static void let_the_test_collect(victim *v) {

@@ -56,6 +56,7 @@ TEST(waiting_for_finalizers_never_misses_the_last) {
 
 // ---- Ending
 
+#define AFRESH "--afresh"
 static ebb_heap *abandoned;
 
 static void use_it_at_exit(void) {
@@ -80,9 +81,15 @@ static void rest_stir_and_leave(ebb_thread *t) {
   pthread_exit(NULL);
 }
 
+// Under musl 1.2.3, a forked process cannot outlive its first thread.
+static void start_afresh(ebb_thread *t) {
+  (void)t;
+  require(execl("/proc/self/exe", "helpers_test", AFRESH, NULL) == 0);
+}
+
 TEST_WITHOUT_HEAP(helpers_end_when_idle_come_back_when_needed_and_keep_no_process_alive) {
   skip_if_sanitized();  // Those have threads of their own.
-  assert_string_equal(output_of_succeeding("gc_threads=2", rest_stir_and_leave), "3 finalized\n");
+  assert_string_equal(output_of_succeeding(NULL, start_afresh), "3 finalized\n");
 }
 
 // ---- Signals
@@ -139,4 +146,7 @@ TEST(finalizers_have_the_hosts_signal_mask_and_so_do_the_programs_they_start) {
   assert_true(sigismember(&seen, SIGUSR2) && !sigismember(&seen, SIGTERM));
 }
 
-int main(int argc, char **argv) { return run_all_tests(argc, argv); }
+int main(int argc, char **argv) {
+  if (argc > 1 && strcmp(argv[1], AFRESH) == 0) rest_stir_and_leave(open_heap("gc_threads=2"));
+  return run_all_tests(argc, argv);
+}
