@@ -40,6 +40,7 @@ struct region {
 struct reader {
   ebb_thread *t;
   box *&read;
+  reader(ebb_thread *own, box *&root) : t(own), read(root) {}
   ~reader() {
     ebb_collect(t, EBB_COMPACT);
     number_seen = read->inner->number;
@@ -52,7 +53,7 @@ static void *wait_to_be_cancelled(void *heap) {
   EBB_ROOTS(t, outer);
   ebb_store(t, &outer->inner, ebb_new(t, &box_type));
   outer->inner->number = 7;
-  reader last{t, outer};
+  reader last(t, outer);
   region blocked(t);
   sem_post(&to_test);
   for (;;) pause();
