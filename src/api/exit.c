@@ -5,8 +5,8 @@
 // stack is unwound, and what they held is pinned, since cleanup handlers may still use it.
 //
 // ebb's key is made when the library is loaded, so its destructor comes before most of the host's.
-// The first call only parks the thread, and any use by a later destructor sets it running again.
-// The second call detaches it.
+// The first call only parks the thread, so that a later destructor may still attach or detach. The
+// second call detaches it.
 #include "api/api.h"
 
 enum { EXIT_ROUNDS = 2 };
@@ -39,21 +39,25 @@ static thread *first_with_frames(thread *t) {
   return t;
 }
 
-static thread *parked_thread_with_frames(carrier *c) {
+// Another carrier may take a blocked one away and free it, so its world is read under the lock.
+static thread *parked_thread_with_frames(carrier *c, world **w) {
   spin_lock(&c->lock);
   thread *t = first_with_frames(c->blocked);
+  if (!t && c->state == THREAD_PARKED) t = first_with_frames(c->active);
+  if (t) *w = t->world;
   spin_unlock(&c->lock);
-  return t || c->state != THREAD_PARKED ? t : first_with_frames(c->active);
+  return t;
 }
 
 static void before_unwinding(void *own_carrier) {
   carrier *c = own_carrier;
+  world *w = NULL;
   c->awaits_unwinding = false;
   carrier_hold_still(c);
-  for (thread *t; (t = parked_thread_with_frames(c));) {
-    claim *world_claim = &t->world->claim;
+  for (thread *t; (t = parked_thread_with_frames(c, &w));) {
+    claim *world_claim = &w->claim;
     claim_take(world_claim);
-    if (t->carrier == c) {
+    if (carrier_has(c, t)) {
       frame_pinner pinner = {{.space = t->space, .slot = pin_for_handlers}, t};
       thread_visit_frames(t, &pinner.visitor);
       forget_frames(t);
@@ -128,7 +132,11 @@ bool exit_watch(carrier *c) {
 
 // So that the thread runs no code of ebb's when it ends, and the library may be unloaded.
 void exit_unwatch_if_unused(carrier *c) {
-  if (c->active || PEEK(c->blocked)) return;
+  if (c->active) return;
+  spin_lock(&c->lock);  // Whoever took the last one away must be done with this thread's memory.
+  bool has_blocked = c->blocked;
+  spin_unlock(&c->lock);
+  if (has_blocked) return;
   exit_unwatch_for_unwinding(c);
   free(c->notice);
   c->notice = NULL;

@@ -16,10 +16,9 @@ static void run_batch(thread *t) {
   SEQ_STORE(h->finalizer_is_busy, true);
   while (has_finalizers_to_run(h)) {
     if (mask != PEEK(h->host_signals)) os_block_signals(mask = PEEK(h->host_signals));
-    bool is_awaited = PEEK(t->lifetime->overdue);
     if (!run_one_due(t)) break;
     SEQ_ADD(h->finalizers_run, 1);
-    if (is_awaited) bell_ring(&h->finalizer.changed);
+    bell_ring(&h->finalizer.changed);
     ebb_safepoint(&t->fast);
   }
   os_block_signals(EVERY_SIGNAL);
@@ -79,16 +78,20 @@ static bool finalizer_thread_has_work(const ebb_heap *h) {
   return SEQ_LOAD(h->lifetime.due.count) || SEQ_LOAD(h->finalizer_is_busy);
 }
 
-// False if the deadline came first.
-static bool await_finalizer_thread(thread *t, int64_t deadline) {
+// Until it has run `enough` in all, or has no more. False if the deadline came first.
+static bool await_finalizer_thread(thread *t, uint64_t enough, int64_t deadline) {
   ebb_heap *h = t->heap;
-  return SLEEP_UNTIL(t, &h->finalizer.changed, !finalizer_thread_has_work(h) || has_failed(h),
-                     deadline);
+  return SLEEP_UNTIL(
+      t, &h->finalizer.changed,
+      SEQ_LOAD(h->finalizers_run) >= enough || !finalizer_thread_has_work(h) || has_failed(h),
+      deadline);
 }
 
+// It takes them in order, and other threads may add more for ever. One may be running now.
 bool finalizer_thread_finish(thread *t) {
   if (!finalizer_thread_serves(t)) return false;
-  await_finalizer_thread(t, EBB_FOREVER);
+  uint64_t pending = SEQ_LOAD(t->lifetime->due.count) + 1;
+  await_finalizer_thread(t, SEQ_LOAD(t->heap->finalizers_run) + pending, EBB_FOREVER);
   return !has_failed(t->heap);
 }
 
@@ -109,7 +112,8 @@ bool finalizers_await_progress(thread *t, uint64_t run_before) {
   ebb_heap *h = t->heap;
   while (finalizer_thread_serves(t)) {
     uint64_t seen = PEEK(h->finalizers_run);
-    if (await_finalizer_thread(t, os_now() + PROGRESS_WAIT) || PEEK(h->finalizers_run) == seen)
+    if (await_finalizer_thread(t, UINT64_MAX, os_now() + PROGRESS_WAIT) ||
+        PEEK(h->finalizers_run) == seen)
       break;
   }
   return PEEK(h->finalizers_run) != run_before;

@@ -124,7 +124,7 @@ void ebb_collect(ebb_thread *self, ebb_collection kind) {
   check_call(t, NULL, __func__);
   if ((unsigned)kind > EBB_LAST_RESORT)
     die("ebb_collect was given %d, which is not an ebb_collection", (int)kind);
-  workers_note_activity(t->heap);
+  workers_note_activity(t);
   if (kind == EBB_FULL)
     cycle_run(t, CAUSE_REQUEST, EBB_FOREVER);
   else

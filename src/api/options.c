@@ -131,7 +131,7 @@ static bool parse_stress(const option *o, const char *text, void *field) {
 // "on" names no file, and nobody who writes it wants one of that name.
 static bool parse_path(const option *o, const char *text, void *field) {
   return *text && switch_named(text) != EBB_ON &&
-         snprintf(field, o->size, "%s", switch_named(text) ? "" : text) < (int)o->size;
+         snprintf(field, o->size, "%s", switch_named(text) ? "off" : text) < (int)o->size;
 }
 
 static bool parse_log(const option *o, const char *text, void *field) {

@@ -11,6 +11,10 @@ ebb_thread *ebb_current(ebb_heap *h) {
 
 ebb_heap *ebb_heap_of(const ebb_thread *t) { return ((const thread *)t)->heap; }
 
+static region_state regions_now(const carrier *c, bool was_running) {
+  return (region_state){!was_running && (c->active || PEEK(c->blocked)), c->regions, c->region};
+}
+
 // ---- Callbacks
 
 static callback_record *callback_new(const carrier *c, const world *w) {
@@ -20,8 +24,8 @@ static callback_record *callback_new(const carrier *c, const world *w) {
 }
 
 // The carrier is parked, and the threads that it is about to run are active.
-static void callback_begin(callback_record *callback, const carrier *c, bool was_in_region) {
-  *callback = (callback_record){.was_in_region = was_in_region, .regions = c->regions};
+static void callback_begin(callback_record *callback, const carrier *c, region_state regions) {
+  *callback = (callback_record){.regions = regions};
   FOR_EACH_ACTIVE(t, c) {
     if (t->stack_high) callback->views[callback->view_count++] = (saved_view){t, t->stack};
   }
@@ -43,10 +47,13 @@ static void callback_end(thread *t) {
   callback_record *callback = t->callbacks;
   t->callbacks = callback->outer;
   // Another heap's region may have been left meanwhile.
-  bool parks = callback->was_in_region && (callback->blocking || callback->regions == c->regions);
+  bool parks =
+      callback->regions.is_inside && (callback->blocking || callback->regions.count == c->regions);
+  if (parks) c->region = callback->regions.last;
   if (parks || callback->blocking) {
     if (c->state == THREAD_RUNNING) restore_views(callback, c, parks ? NULL : t);
-    exit_watch_for_unwinding(c);
+    // A notice that is started here would be lost if libc, which may have called back, has one too.
+    if (!c->awaits_unwinding) exit_watch_for_unwinding(c);
     bool was_running = carrier_park(c);
     if (callback->blocking) carrier_give_back(t, callback->blocking);
     if (was_running && !parks) carrier_resume(c);
@@ -57,18 +64,21 @@ static void callback_end(thread *t) {
 // ---- Attaching
 
 // The carrier is parked, and is left so on failure.
-static thread *attach_and_resume(carrier *c, ebb_heap *h, bool was_in_region) {
+static thread *attach_and_resume(carrier *c, ebb_heap *h, region_state regions) {
   callback_record *callback = NULL;
-  if ((was_in_region || PEEK(c->blocked)) && !(callback = callback_new(c, &h->world))) return NULL;
+  if ((regions.is_inside || PEEK(c->blocked)) && !(callback = callback_new(c, &h->world)))
+    return NULL;
   unsigned blocking = 0;
   thread *t = carrier_recall(c, h, &blocking);
-  if (callback) callback_begin(callback, c, was_in_region);
+  if (callback) callback_begin(callback, c, regions);
   if (t) {
     carrier_resume(c);
   } else if (!exit_watch(c) || !(t = thread_new(h)) || !world_join(t)) {
     free(t);
     free(callback);
     return NULL;
+  } else {
+    t->regions_before = regions;
   }
   if (callback) {
     callback->outer = t->callbacks;
@@ -88,7 +98,7 @@ ebb_thread *ebb_attach(ebb_heap *h) {
   thread *t = c->state == THREAD_RUNNING ? carrier_find_active(c, h) : NULL;
   if (!t) {
     bool was_running = carrier_park(c);
-    t = attach_and_resume(c, h, !was_running && (c->active || PEEK(c->blocked)));
+    t = attach_and_resume(c, h, regions_now(c, was_running));
     if (!t && was_running) carrier_resume(c);
   }
   if (!t) {
@@ -105,8 +115,10 @@ static carrier *adopt(thread *t, const char *call) {
   carrier *c = carrier_current();
   if (LIKELY(PEEK(t->carrier) == c)) return c;
   bool was_running = carrier_park(c);
+  region_state regions = regions_now(c, was_running);
   exit_watch(c);
   thread_move_to(t, c, call);
+  t->regions_before = regions;
   if (was_running) carrier_resume(c);
   return c;
 }
@@ -186,7 +198,7 @@ void ebb_blocking_leave(ebb_thread *self) {
   carrier_park(c);
   carrier_set_blocking(t, 0);
   end_region(c);
-  workers_note_activity(t->heap);
+  workers_note_activity(t);
 }
 
 void ebb_hand_off(ebb_thread *self) {
@@ -194,8 +206,15 @@ void ebb_hand_off(ebb_thread *self) {
   carrier *c = carrier_current();
   if (t->carrier != c) die("ebb_hand_off was called with another thread's ebb_thread");
   if (!t->blocking) die("ebb_hand_off was called outside a blocking region");
+  region_state before = t->regions_before;
+  if (!t->recalls) thread_forget_callbacks(t);
   carrier_park(c);
   thread_move_to(t, NULL, __func__);
-  end_region(c);
+  if (before.is_inside && PEEK(c->blocked)) {
+    c->regions = before.count;
+    c->region = before.last;
+  } else {
+    end_region(c);
+  }
   exit_unwatch_if_unused(c);
 }

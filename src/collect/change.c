@@ -82,6 +82,7 @@ static word rebase_interior(ebb_visitor *v, word *slot) {
 
 // The cycle will not trace the clone, so what it holds weakly is shaded here.
 void clone_adopt_slots(thread *t, word clone, word original) {
+  WITHOUT_CANCELLATION;
   clone_visitor c = {
       {.space = t->space, .slot = shade_slot, .interior = rebase_interior}, t, clone, original};
   object_type(clone)->trace(&c.visitor, (void *)clone);

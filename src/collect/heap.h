@@ -306,8 +306,10 @@ INTERNAL void workers_start(ebb_heap *h);
 INTERNAL void workers_wake(ebb_heap *h);
 INTERNAL void workers_stop(ebb_heap *h);  // The heap is closing, and the caller is not running.
 
-static inline void workers_note_activity(ebb_heap *h) {
-  if (LIKELY(PEEK(h->had_activity))) return;
+// A finalizer that registers itself again must not keep them at work.
+static inline void workers_note_activity(const thread *t) {
+  ebb_heap *h = t->heap;
+  if (LIKELY(PEEK(h->had_activity)) || t->helper) return;
   SEQ_STORE(h->had_activity, true);  // seq_cst: pairs with dismiss_workers.
   if (PEEK(h->has_used_workers)) workers_start(h);
 }

@@ -73,7 +73,7 @@ bool helper_start(ebb_heap *h, helper *x) {
     return true;
   SEQ_STORE(x->has_failed, false);
   SEQ_STORE(x->was_started, true);
-  if (caller_is_last(x)) {
+  if (carrier_current()->has_retired && caller_is_last(x)) {
     pthread_detach(x->last);
     x->has_last = false;
   }

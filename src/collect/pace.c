@@ -101,7 +101,7 @@ static void help_cycle(thread *t, size_t bytes) {
 
 static void tend_memory(thread *t) {
   ebb_heap *h = t->heap;
-  workers_note_activity(h);
+  workers_note_activity(t);
   if (!PEEK(h->has_used_workers) && heap_footprint(h) >= WORKERS_START_AT) workers_start(h);
   if (!PEEK(h->worker_count)) {
     if (h->space.phase == PHASE_IDLE) pages_release_some(&h->space, heap_memory_worth_keeping(h));

@@ -43,6 +43,7 @@ typedef struct {
   uint64_t allocated;
   int64_t next_allowed;  // For a collection that no allocation has called for.
   bool may_have_garbage;
+  bool has_stirred;        // The program itself, since the last such collection.
   unsigned quiet_periods;  // In a row, with nothing to do.
   int64_t retry_ns;        // After a stop that failed.
   uint64_t cycles_tidied;
@@ -61,7 +62,7 @@ static void collect_for_idle_program(thread *t, watch *w) {
       break;
   }
   release_free_memory(t);
-  w->may_have_garbage = false;
+  w->may_have_garbage = w->has_stirred = false;
   h->allocated_at_idle = PEEK(h->world.allocated_bytes);
   w->next_allowed = os_now() + 100 * (os_now() - start);
 }
@@ -90,7 +91,9 @@ static int64_t watch_for_idleness(thread *t, watch *w) {
        was_active = SEQ_SWAP(h->had_activity, false);
   w->may_have_garbage |= was_active && heap_footprint(h) > 4 * WORTH_COLLECTING && !CELL_HEAP;
   w->allocated = allocated;
-  bool has_garbage = allocated - h->allocated_at_idle > WORTH_COLLECTING && !CELL_HEAP;
+  w->has_stirred |= was_active;
+  bool has_garbage =
+      w->has_stirred && allocated - h->allocated_at_idle > WORTH_COLLECTING && !CELL_HEAP;
   if (is_idle && (has_garbage || (w->may_have_garbage && now > w->next_allowed)))
     collect_for_idle_program(t, w);
   bool is_quiet = is_idle && !was_active && !has_collection_to_come(h, w);

@@ -166,7 +166,10 @@ ebb_status ebb_side_table_put(ebb_thread *self, ebb_side_table *table, void *tar
   if (e && !data) entry_free(t->lifetime, e);
   if (!e && data) e = entry_add(t, ENTRY_SIDE, object, (word)table, (word)data);
   spin_unlock(&t->lifetime->lock);
-  if (replaced && replaced != data && table->release) table->release(replaced);
+  if (replaced && replaced != data && table->release) {
+    WITHOUT_CANCELLATION;
+    table->release(replaced);
+  }
   return e || !data ? EBB_OK : NO_MEMORY(__func__);
 }
 

@@ -146,7 +146,8 @@ bool carrier_take_away(thread *t, const char *call) {
   carrier *c = t->carrier;
   if (!c) return true;
   spin_lock(&c->lock);
-  bool is_blocked = PEEK(t->blocking);
+  // A callback that has borrowed it may be in a region of its own, and will want it back.
+  bool is_blocked = PEEK(t->blocking) && (!t->recalls || c == carrier_current());
   if (!is_blocked && !t->recalls)
     die("%s was called with another thread's ebb_thread, outside a blocking region", call);
   if (is_blocked) {

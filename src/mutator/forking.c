@@ -15,20 +15,29 @@
 #include "mutator/thread.h"
 
 #define LOOK_NS MILLISECOND
-// In a row, at a thread that sleeps on a lock. Ordinary contention for one is over sooner.
+// At a thread that sleeps on a lock. Ordinary contention for one is over sooner.
 enum {
   LOOKS_TO_PASS_OVER = 5,
   LOOKS_TO_PASS_OVER_OWN_WORK = 1000,  // Its heap is then of no use to the child.
   LOOKS_TO_LAPSE = 3,                  // These are FORK_WATCH_NS apart.
+  LOOKS_LOST_BY_RUNNING = 4,           // One that wants a spinlock runs between its naps.
 };
 // For a thread that spins on its lock, or where the system does not say what it waits for.
 #define PASS_OVER_ANYWAY_NS (2 * SECOND)
+#define PASS_OVER_OWN_WORK_ANYWAY_NS (30 * SECOND)  // Longer than compacting the largest heap.
 #define LAPSE_ANYWAY_NS (10 * SECOND)
 
-// How many looks in a row have found the thread waiting for a lock.
+// How many looks have lately found the thread waiting for a lock.
 static unsigned look_at(fork_watch *watch, int os_id) {
   if (watch->os_id != os_id) *watch = (fork_watch){.os_id = os_id, .start = os_now()};
-  return watch->looks = os_thread_waits_for_lock(os_id) ? watch->looks + 1 : 0;
+  return watch->looks = os_thread_waits_for_lock(os_id)
+                            ? watch->looks + 1
+                            : (unsigned)size_less(watch->looks, LOOKS_LOST_BY_RUNNING);
+}
+
+static bool is_stuck_in_own_work(const fork_watch *watch) {
+  return watch->looks >= LOOKS_TO_PASS_OVER_OWN_WORK ||
+         os_now() > watch->start + PASS_OVER_OWN_WORK_ANYWAY_NS;
 }
 
 // Its holder may be running a destructor that waits for one of the host's locks.
@@ -39,9 +48,9 @@ static bool claim_for_fork(world *w) {
   bool is_taken;
   while (!(is_taken = WAIT_UNTIL(&w->claim.changed, claim_try(&w->claim), os_now() + LOOK_NS))) {
     int holder = PEEK(w->claim.holder);
-    if (look_at(&watch, holder) >= LOOKS_TO_PASS_OVER_OWN_WORK ||
-        (holder == carrier_os_id(carrier_current()) &&
-         watch.start + PASS_OVER_ANYWAY_NS < os_now()))
+    look_at(&watch, holder);
+    if (is_stuck_in_own_work(&watch) || (holder == carrier_os_id(carrier_current()) &&
+                                         watch.start + PASS_OVER_ANYWAY_NS < os_now()))
       break;
   }
   SEQ_STORE(w->fork_waits, false);
@@ -53,7 +62,7 @@ static bool await_or_pass_over(const thread *t, int64_t start) {
   fork_watch watch = {0};
   while (!WAIT_UNTIL(&t->world->arrivals, !thread_is_running(t), os_now() + LOOK_NS)) {
     unsigned looks = look_at(&watch, t->os_id);
-    if (PEEK(t->busy) ? looks >= LOOKS_TO_PASS_OVER_OWN_WORK
+    if (PEEK(t->busy) ? is_stuck_in_own_work(&watch)
                       : looks >= LOOKS_TO_PASS_OVER || os_now() > start + PASS_OVER_ANYWAY_NS)
       return false;
   }
@@ -102,7 +111,8 @@ void fork_lapse_if_stuck(fork_watch *watch) {
   const thread *own = carrier_current()->active;
   int forker = SEQ_LOAD(registry_get()->forker);
   if (!forker || (own && own->is_collector)) return;  // That holds no lock of the host's.
-  if (look_at(watch, forker) >= LOOKS_TO_LAPSE || os_now() > watch->start + LAPSE_ANYWAY_NS)
+  if (carrier_current()->is_forking || look_at(watch, forker) >= LOOKS_TO_LAPSE ||
+      os_now() > watch->start + LAPSE_ANYWAY_NS)
     end_stop_of(forker);
 }
 

@@ -92,7 +92,12 @@ void thread_move_to(thread *t, carrier *to, const char *call) {
     if (carrier_take_away(t, call)) break;
     claim_release(world_claim);
   }
-  if (to) {
+  if (!to) {
+    // The OS thread may now end, and its stack with it.
+    stack_view *own = t->coroutine ? &t->home.view : &t->stack.view;
+    own->high = own->low + own->copied * WORD_BYTES;
+    own->side_stack = NULL;
+  } else {
     t->stack_low = low;
     t->stack_high = high;
     carrier_add(to, t);

@@ -70,13 +70,14 @@ void **ebb_roots_push(ebb_thread *t, void **frame, size_t count) {
   return memset(frame + 2, 0, count * sizeof *frame);
 }
 
-// A pause may be reading the frames that are about to go.
+// A pause may be reading the frames that are about to go. Once they are void they stay so, since
+// those of C functions are being unwound with no such call.
 void ebb_roots_restore_slow(ebb_thread *self, void *frame) {
   carrier *c = carrier_current();
   claim *world_claim = carrier_has(c, thread_of(self)) ? &thread_of(self)->world->claim : NULL;
   carrier_hold_still(c);
   if (world_claim) claim_take(world_claim);
-  self->roots = frame;
+  if (!thread_of(self)->frames_are_void) self->roots = frame;
   if (world_claim) claim_release(world_claim);
   carrier_move_on(c);
 }

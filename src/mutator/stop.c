@@ -5,9 +5,13 @@
 //
 // A stopper gives way to whoever may be waiting for its claim without being at a safepoint: a pause
 // to a thread that is still, and any stop to a fork. Otherwise each could wait for the other.
+// For the same reason a stop lets the others run now and then, while it waits for a thread that
+// sleeps on a lock: one of them may hold it.
 #include "mutator/thread.h"
 
 #define FIRST_COMPLAINT_NS (100 * MILLISECOND)
+#define RESPITE_EVERY_NS (100 * MILLISECOND)
+#define RESPITE_NS MILLISECOND
 
 // It may be polling only in another heap.
 static void ask_to_stop(const thread *t) {
@@ -37,31 +41,52 @@ void world_await_turn(world *w, claim_purpose purpose, int64_t patience) {
   (void)WAIT_UNTIL(&w->arrivals, !must_give_way(w, purpose), deadline_after(os_now(), patience));
 }
 
-static bool await_stopped(world *w, const thread *t, int64_t start, int64_t patience) {
-  claim_purpose purpose = claim_read(&w->claim);
-  int64_t spin = world_has_core_to_spin_on(w) ? BRIEF_SPIN_NS : 0, complaint = FIRST_COMPLAINT_NS;
+typedef struct {
+  claim_purpose purpose;
+  int64_t start, patience, next_complaint, next_respite;
+} stop_attempt;
+
+typedef enum { HAS_STOPPED, MUST_GIVE_UP, MUST_START_AGAIN } stop_result;
+
+static stop_result give_respite(world *w, claim_purpose purpose) {
+  claim_set(&w->claim, CLAIM_LOCK);
+  (void)WAIT_UNTIL(&w->arrivals, must_give_way(w, purpose), os_now() + RESPITE_NS);
+  world_ask_to_stop(w, purpose);
+  return MUST_START_AGAIN;
+}
+
+static stop_result await_stopped(world *w, const thread *t, stop_attempt *stop) {
+  int64_t spin = world_has_core_to_spin_on(w) ? BRIEF_SPIN_NS : 0;
   thread_state state;
   while ((state = SEQ_LOAD(t->state)) == THREAD_RUNNING) {
     w->late_thread = t->os_id;
-    w->late_ns = os_now() - start;
-    if (w->late_ns > patience || must_give_way(w, purpose)) return false;
+    w->late_ns = os_now() - stop->start;
+    if (w->late_ns > stop->patience || must_give_way(w, stop->purpose)) return MUST_GIVE_UP;
     if (w->late_ns < spin) continue;
-    if (w->late_ns >= complaint) w->still_waiting(w);
-    while (w->late_ns >= complaint) complaint *= 10;
-    (void)WAIT_UNTIL(&w->arrivals, !thread_is_running(t) || must_give_way(w, purpose),
-                     start + time_min(patience, complaint));
-    w->late_ns = os_now() - start;
+    if (w->late_ns >= stop->next_complaint) w->still_waiting(w);
+    while (w->late_ns >= stop->next_complaint) stop->next_complaint *= 10;
+    if (w->late_ns >= stop->next_respite) {
+      stop->next_respite = w->late_ns + RESPITE_EVERY_NS;
+      if (os_thread_waits_for_lock(t->os_id)) return give_respite(w, stop->purpose);
+    }
+    int64_t longest = time_min(stop->patience, time_min(stop->next_complaint, stop->next_respite));
+    (void)WAIT_UNTIL(&w->arrivals, !thread_is_running(t) || must_give_way(w, stop->purpose),
+                     stop->start + longest);
+    w->late_ns = os_now() - stop->start;
   }
-  return state == THREAD_PARKED || purpose != CLAIM_MOVE;
+  return state == THREAD_PARKED || stop->purpose != CLAIM_MOVE ? HAS_STOPPED : MUST_GIVE_UP;
 }
 
 bool world_stop(world *w, claim_purpose purpose, int64_t patience) {
   world_check_whole(w);
-  int64_t start = os_now();
+  stop_attempt stop = {purpose, os_now(), patience, FIRST_COMPLAINT_NS, RESPITE_EVERY_NS};
   w->late_ns = 0;
   if (must_give_way(w, purpose)) return false;
   world_ask_to_stop(w, purpose);
-  for (thread *t = w->threads; t; t = t->next)
-    if (!await_stopped(w, t, start, patience)) return false;
+  for (thread *t = w->threads; t;) {
+    stop_result result = await_stopped(w, t, &stop);
+    if (result == MUST_GIVE_UP) return false;
+    t = result == MUST_START_AGAIN ? w->threads : t->next;
+  }
   return true;
 }

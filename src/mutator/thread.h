@@ -42,12 +42,18 @@ typedef struct {
   thread_view stack;
 } saved_view;
 
+// A carrier's blocking regions, as they were when it began to run a thread.
+typedef struct {
+  bool is_inside;
+  int count;
+  const struct thread *last;
+} region_state;
+
 // An attach inside a blocking region, and what the matching detach puts back.
 typedef struct callback_record {
   struct callback_record *outer;
   unsigned blocking, attachments;  // The thread's,
-  bool was_in_region;              // and its carrier's.
-  int regions;
+  region_state regions;            // and its carrier's.
   size_t view_count;
   saved_view views[];  // Of each thread that the callback set running.
 } callback_record;
@@ -81,6 +87,7 @@ typedef struct thread {
   unsigned blocking, attachments;
   unsigned recalls;  // Callbacks that have made it active. Guarded by its carrier's lock.
   callback_record *callbacks;
+  region_state regions_before;  // Its carrier took it up, which handing it off goes back to.
   bool is_collector, checks_calls;
   bool was_stopped;     // It was running when the last stop was asked for.
   bool owes_pacing;     // It should take the slow path though no stop is asked.
@@ -326,8 +333,12 @@ INTERNAL void world_visit_ambiguous(world *w, ebb_visitor *v);
 INTERNAL const ebb_type *coroutine_type(void);
 INTERNAL void coroutine_visit_ambiguous(ebb_visitor *v, ebb_coroutine *coroutine);
 
+// Of the stack that the caller is on. Cancellation returns to the thread's own with no switch.
 static inline word thread_stack_base(const thread *t) {
-  return t->coroutine ? ((ebb_coroutine *)t->coroutine)->stack_high : t->stack_high;
+  word here = (word)__builtin_frame_address(0);
+  word high = t->coroutine ? ((ebb_coroutine *)t->coroutine)->stack_high : t->stack_high;
+  bool is_on_own = here >= t->stack_low && here < t->stack_high;
+  return is_on_own && (high < here || high > t->stack_high) ? t->stack_high : high;
 }
 
 #endif

@@ -36,7 +36,8 @@ void os_thread_name(int id, char name[THREAD_NAME_BYTES]) {
 bool os_thread_waits_for_lock(int id) {
   char call[16];
   read_about_thread(id, "syscall", call, sizeof call);
-  return strtol(call, NULL, 10) == SYS_futex;
+  long number = strtol(call, NULL, 10);
+  return number == SYS_futex || number == SYS_nanosleep;  // The second is os_back_off's.
 }
 
 // ---- Signals

@@ -5,10 +5,15 @@
 // in the block that did it. The older _pthread_cleanup_push, which the Linux Standard Base
 // specifies, can; and a buffer of its kind that lies off the stack is run before any frame goes.
 //
+// longjmp uses the same list. It runs a buffer that lies between the stacks that it joins, which
+// must not be taken for an exit, and it drops one that lies below them.
+//
 // Other C libraries run all handlers on top of the intact frames, so they need no notice.
 #include "os/os.h"
 
 #ifdef __GLIBC__
+
+#include <setjmp.h>
 
 typedef struct _pthread_cleanup_buffer cleanup_buffer;
 void _pthread_cleanup_push(cleanup_buffer *buffer, void (*run)(void *), void *argument);
@@ -20,12 +25,43 @@ void __pthread_unregister_cancel(__pthread_unwind_buf_t *handler);
 
 struct unwind_notice {
   cleanup_buffer buffer;
+  void (*run)(void *);
+  void *argument;
 };
 
-unwind_notice *os_unwind_notice_new(void) { return malloc(sizeof(unwind_notice)); }
+static void *caller_in_longjmp;  // The place from which it runs buffers.
+
+static void note_caller(void *unused) {
+  (void)unused;
+  caller_in_longjmp = __builtin_return_address(0);
+}
+
+static NOINLINE _Noreturn void jump_over_a_buffer(jmp_buf target) {
+  cleanup_buffer buffer;
+  _pthread_cleanup_push(&buffer, note_caller, NULL);
+  _longjmp(target, 1);
+}
+
+static void find_caller_in_longjmp(void) {
+  jmp_buf target;
+  if (!_setjmp(target)) jump_over_a_buffer(target);
+}
+
+unwind_notice *os_unwind_notice_new(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, find_caller_in_longjmp);
+  return malloc(sizeof(unwind_notice));
+}
+
+static void run_unless_jumping(void *own_notice) {
+  const unwind_notice *notice = own_notice;
+  if (__builtin_return_address(0) != caller_in_longjmp) notice->run(notice->argument);
+}
 
 void os_unwind_notice_start(unwind_notice *notice, void (*run)(void *), void *argument) {
-  _pthread_cleanup_push(&notice->buffer, run, argument);
+  notice->run = run;
+  notice->argument = argument;
+  _pthread_cleanup_push(&notice->buffer, run_unless_jumping, notice);
 }
 
 // The host need not nest its handlers with ours, so ours may have to come out of the middle.

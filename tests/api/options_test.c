@@ -32,9 +32,9 @@ TEST_WITHOUT_HEAP(a_pause_goal_is_a_time_or_none) {
 }
 
 TEST_WITHOUT_HEAP(a_word_that_turns_a_file_on_or_off_is_not_taken_for_its_name) {
-  assert_string_equal(parsed("log=a log=off").log, "");
-  assert_string_equal(parsed("log=none").log, "");
-  assert_string_equal(parsed("log=0").log, "");
+  assert_string_equal(parsed("log=a log=off").log, "off");
+  assert_string_equal(parsed("log=none").log, "off");
+  assert_string_equal(parsed("log=0").log, "off");
   assert_string_equal(parsed("log=on").log, "stderr");
   assert_string_equal(parsed("log=./on").log, "./on");
   assert_string_equal(parsed("log=run=1.log").log, "run=1.log");

@@ -235,6 +235,100 @@ TEST_WITHOUT_HEAP(threads_that_are_handed_off_outlive_the_os_threads_that_ran_th
   schedule_tasks(true);
 }
 
+TEST(a_task_may_make_another) {
+  ebb_thread *child = task_spawn(t);
+  assert_ptr_not_equal(child, t);
+  assert_true(is_running(t) && !is_running(child));
+  ebb_detach(child);
+}
+
+TEST(handing_a_task_off_goes_back_to_the_region_in_which_it_was_taken_up) {
+  ebb_thread *task = task_spawn(t), *second = open_heap("");
+  ebb_blocking_enter(t);
+  ebb_blocking_leave(task);
+  task_suspend(task);
+  assert_false(is_running(second));
+  ebb_blocking_leave(t);
+  assert_true(is_running(second));
+  close_heap(second);
+  ebb_detach(task);
+}
+
+TEST(a_region_inside_a_callback_does_not_hide_the_one_around_it) {
+  ebb_thread *second = open_heap("");
+  ebb_blocking_enter(second);
+  ebb_attach(ebb_heap_of(t));
+  ebb_blocking_enter(t);
+  ebb_blocking_leave(t);
+  ebb_detach(t);
+  close_heap(second);
+  assert_true(is_running(t));
+}
+
+static ebb_thread *made_task;
+
+static void *make_a_task(void *heap) { return made_task = task_create(heap); }
+
+TEST_WITH("stacks=conservative", a_task_that_is_handed_off_has_no_view_of_its_makers_stack) {
+  ebb_blocking_enter(t);
+  join_bare_thread(start_bare_thread(make_a_task, ebb_heap_of(t)));
+  ebb_blocking_leave(t);
+  const stack_view *view = &thread_of(made_task)->stack.view;
+  assert_int_equal(view->high - view->low, view->copied * sizeof(word));
+  ebb_detach(made_task);
+}
+
+static atomic_bool is_taken;
+
+static void *take_up_and_give_back(void *t) {
+  ebb_blocking_leave(t);
+  is_taken = true;
+  task_suspend(t);
+  return NULL;
+}
+
+TEST(a_thread_that_a_callback_has_borrowed_stays_though_the_callback_blocks) {
+  ebb_blocking_enter(t);
+  ebb_attach(ebb_heap_of(t));
+  ebb_blocking_enter(t);
+  pthread_t id = start_bare_thread(take_up_and_give_back, t);
+  for (int i = 0; i < 20 && !is_taken; i++) usleep(1000);  // Time to do wrong.
+  require(!is_taken);
+  ebb_blocking_leave(t);
+  ebb_detach(t);
+  join_bare_thread(id);
+  ebb_blocking_leave(t);
+  assert_true(is_taken);
+}
+
+// ---- A thread that waits for a lock outside a region
+
+static pthread_mutex_t host_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void want_the_lock(ebb_thread *t, void *wants) {
+  (void)t;
+  *(atomic_bool *)wants = true;
+  pthread_mutex_lock(&host_lock);
+  pthread_mutex_unlock(&host_lock);
+}
+
+static void collect_once(ebb_thread *t, void *unused) { (void)unused, ebb_collect(t, EBB_YOUNG); }
+
+TEST(a_stop_lets_the_holder_of_a_lock_run_that_a_late_thread_waits_for) {
+  skip_if_sanitized();  // An emulator's system calls are not those that it shows.
+  atomic_bool wants = false;
+  pthread_mutex_lock(&host_lock);
+  worker *waiter = start_worker(t, want_the_lock, &wants);
+  while (!wants) ebb_safepoint(t);
+  worker *collector = start_worker(t, collect_once, NULL);
+  while (claim_read(&thread_of(t)->world->claim) != CLAIM_MOVE) sched_yield();
+  ebb_safepoint(t);
+  pthread_mutex_unlock(&host_lock);
+  join_worker(t, waiter);
+  join_worker(t, collector);
+  assert_int_equal(stats_of(t).young_collections, 1);
+}
+
 static void *leave_anothers(void *t) {
   ebb_blocking_leave(t);
   return NULL;

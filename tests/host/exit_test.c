@@ -1,4 +1,5 @@
 // Threads that end at awkward moments: by cancellation, by pthread_exit, or in a blocking region.
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -140,6 +141,32 @@ TEST(a_thread_may_end_while_it_is_blocked_in_one_heap_and_running_in_another) {
   ebb_heap_destroy(second_heap);
 }
 
+// ---- A jump is no exit
+
+#ifdef __GLIBC__
+static jmp_buf back;
+
+static void jump_back(int number) { (void)number, _longjmp(back, 1); }
+
+// The signal's stack lies below malloc's memory, and the thread's own above it.
+TEST(a_jump_between_stacks_inside_a_region_keeps_the_roots) {
+  skip_if_sanitized();
+  static char other_stack[64 * KIB];
+  node *list = new_list(t, 10);
+  EBB_ROOTS(t, list);
+  ebb_handle *watch = ebb_weak_handle_new(t, list);
+  sigaltstack(&(stack_t){.ss_sp = other_stack, .ss_size = sizeof other_stack}, NULL);
+  struct sigaction action = {.sa_handler = jump_back, .sa_flags = SA_ONSTACK | SA_NODEFER};
+  sigaction(SIGUSR1, &action, NULL);
+  ebb_blocking_enter(t);
+  if (!_setjmp(back)) (void)raise(SIGUSR1);
+  ebb_blocking_leave(t);
+  assert_non_null(t->roots);
+  ebb_collect(t, EBB_COMPACT);
+  assert_true(ebb_handle_refers_to(t, watch, list));
+}
+#endif
+
 // ---- A block with roots that ends inside a region
 
 static atomic_bool has_left_the_block;
@@ -196,9 +223,10 @@ static void wind_up(void *argument) {
   }
   if (v->held) {  // It is the first round, in which the thread is still attached.
     let_the_test_collect(v);
-    ebb_handle_free(v->t, ebb_handle_new(v->t, NULL));
+    require(ebb_attach(v->heap) == v->t);
     require(is_whole_list(new_list(v->t, 100), 100));
     ebb_collect(v->t, EBB_COMPACT);
+    ebb_detach(v->t);
   }
   ebb_detach(v->t);
 }
@@ -301,6 +329,21 @@ static void count_and_exit(ebb_thread *t, void *object, void *runs) {
   (void)object;
   if (++*(atomic_int *)runs % 2) ebb_blocking_enter(t);
   pthread_exit(NULL);
+}
+
+static void make_another_due(ebb_thread *t, void *object, void *goes_on) {
+  (void)object;
+  if (!*(atomic_bool *)goes_on) return;
+  require(ebb_finalizer_add(t, new_node(t, 0), make_another_due, goes_on) == EBB_OK);
+  ebb_collect(t, EBB_FULL);
+}
+
+TEST(running_finalizers_waits_only_for_those_that_were_pending) {
+  static atomic_bool goes_on = true;
+  make_another_due(t, NULL, &goes_on);
+  ebb_run_finalizers(t);
+  goes_on = false;
+  assert_true(stats_of(t).full_collections >= 2);
 }
 
 TEST(a_finalizer_that_ends_its_thread_does_not_stop_the_rest) {

@@ -16,7 +16,12 @@
 static pthread_mutex_t early = PTHREAD_MUTEX_INITIALIZER, late = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool is_forking;
 
-static void lock_early(void) { pthread_mutex_lock(&early); }
+static ebb_heap *used_early;
+
+static void lock_early(void) {
+  if (used_early) ebb_detach(ebb_attach(used_early));
+  pthread_mutex_lock(&early);
+}
 static void unlock_early(void) { pthread_mutex_unlock(&early); }
 static void lock_late(void) {
   is_forking = true;
@@ -53,6 +58,14 @@ static int fork_and_check(ebb_thread *t, ebb_heap *heap, void (*check)(ebb_threa
   require(waitpid(child, &status, 0) == child);
   if (t) ebb_blocking_leave(t);
   return status;
+}
+
+TEST_WITHOUT_HEAP(a_handler_that_is_older_than_ebb_may_attach_without_waiting_for_its_own_fork) {
+  used_early = ebb_heap_create_from_text(OPTIONS);
+  alarm(9);  // A stop that nobody ends lapses after ten seconds.
+  assert_int_equal(fork_and_check(NULL, used_early, NULL), 0);
+  ebb_heap_destroy(used_early);
+  used_early = NULL;
 }
 
 // ---- A lock that is held across safepoints

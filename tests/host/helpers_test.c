@@ -66,8 +66,15 @@ static void use_it_at_exit(void) {
   printf("%zu finalized\n", (size_t)finalized);
 }
 
+static void come_back(ebb_thread *t, void *object, void *data) {
+  (void)object;
+  make_garbage(t, 2 * MIB);
+  require(ebb_finalizer_add(t, new_node(t, 0), come_back, data) == EBB_OK);
+}
+
 static void rest_stir_and_leave(ebb_thread *t) {
   finalized = 0;
+  come_back(t, NULL, NULL);  // What a finalizer allocates is no sign of life.
   for (int round = 0; round < 2; round++) {
     make_garbage(t, 8 * MIB);
     run_on_the_finalizer_thread(t, count, NULL);

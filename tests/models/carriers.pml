@@ -165,6 +165,10 @@ inline block_and_offer() {
   :: atomic { carrier_of_0 == me -> is_blocked = false }
      resume();
      touch();
+     if
+     :: skip
+     :: stop_running(PARKED); resume()  /* A region of its own, in which it stays borrowed. */
+     fi;
      assert(carrier_of_0 == me);
      stop_running(PARKED);
      is_blocked = true

@@ -40,7 +40,7 @@ bool collection_is_due(size_t fresh_bytes) {
 void collection_note_growth(void) {
   ebb_heap *h = heap;
   POKE(h->space.warm_wanted, size_min(WARM_BYTES, heap_footprint(h) / 2) / PAGE_BYTES);
-  workers_note_activity(h);
+  workers_note_activity(collector);
   if (!PEEK(h->has_used_workers) && heap_footprint(h) >= WORKERS_START_AT) workers_start(h);
   if (PEEK(h->worker_count) && !PEEK(h->wants_warm_pages) && pages_are_running_cold(&h->space) &&
       PEEK(h->space.resident_pages) * PAGE_BYTES < heap_goal()) {
@@ -163,7 +163,7 @@ EXPORT NOINLINE void *GC_clear_stack(void *result) {
 bool collect(pause_cause cause) {
   if (is_collecting || lock_is_nested() || GC_dont_gc) return false;
   WITHOUT_CANCELLATION;
-  workers_note_activity(heap);
+  workers_note_activity(collector);
   is_collecting = true;
   if (settings.on_start) settings.on_start();
   announce(EVENT_START);

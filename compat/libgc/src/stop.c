@@ -73,7 +73,8 @@ void mutator_stop_now(void) {
 
 void stop_prepare(void) {
   struct sigaction action = {.sa_sigaction = on_stop_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
-  sigfillset(&action.sa_mask);
+  // sigfillset leaves out the signal that cancels a thread, which would end it inside the handler.
+  memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
   if (sigaction(settings.suspend_signal, &action, NULL) != 0)
     die("signal %d cannot be used to stop threads", settings.suspend_signal);
 }

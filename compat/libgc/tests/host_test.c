@@ -139,6 +139,42 @@ CLIENT_TEST_PRINTING("out of memory", no_call_acts_on_a_pending_cancellation) {
   GC_gcollect();
 }
 
+static void *sleep_until_cancelled(void *unused) {
+  sem_post(&ready);
+  while (pause()) {
+  }
+  return unused;
+}
+
+static pthread_t sleeper;
+static atomic_bool was_unwound;
+
+static void cancel_during_the_stop(GC_EventType event) {
+  if (event != GC_EVENT_POST_STOP_WORLD) return;
+  pthread_cancel(sleeper);
+  usleep(20000);  // Time to do wrong.
+  require(!was_unwound);
+}
+
+static void note_unwinding(void *unused) { (void)unused, was_unwound = true; }
+
+static void *sleep_under_a_handler(void *unused) {
+  pthread_cleanup_push(note_unwinding, NULL);
+  sleep_until_cancelled(NULL);
+  pthread_cleanup_pop(false);
+  return unused;
+}
+
+CLIENT_TEST(a_thread_that_is_cancelled_while_it_is_stopped_stays_stopped) {
+  require(sem_init(&ready, 0, 0) == 0);
+  require(GC_pthread_create(&sleeper, NULL, sleep_under_a_handler, NULL) == 0);
+  sem_wait(&ready);
+  usleep(20000);  // Until it is inside the call.
+  GC_set_on_collection_event(cancel_during_the_stop);
+  GC_gcollect();
+  require(GC_pthread_join(sleeper, NULL) == 0 && was_unwound);
+}
+
 static atomic_bool was_checked;
 
 // Far below where the thread's stack ended when it began to block.
