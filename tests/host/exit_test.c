@@ -325,9 +325,13 @@ TEST_WITHOUT_HEAP(no_call_acts_on_a_pending_cancellation_and_none_loses_it) {
 
 // ---- The finalizer thread
 
+// What instrumented code calls first, so that ASan stops guarding ebb's frames below.
+void __asan_handle_no_return(void) __attribute__((weak));  // NOLINT(bugprone-reserved-identifier)
+
 static void count_and_exit(ebb_thread *t, void *object, void *runs) {
   (void)object;
   if (++*(atomic_int *)runs % 2) ebb_blocking_enter(t);
+  if (__asan_handle_no_return) __asan_handle_no_return();
   pthread_exit(NULL);
 }
 

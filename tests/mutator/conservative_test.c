@@ -116,13 +116,27 @@ APART static void call_back_from_deep_down(ebb_heap *heap, size_t depth) {
   require(!padding[0]);
 }
 
+static int stage;
+
+static void *compact_at_stage_one(void *heap) {
+  while (__atomic_load_n(&stage, __ATOMIC_ACQUIRE) != 1) sched_yield();
+  compact_on_another_thread(heap);
+  __atomic_store_n(&stage, 2, __ATOMIC_RELEASE);
+  return NULL;
+}
+
 static void compact_after_another_heaps_callback(ebb_thread *t) {
+  pthread_t id = start_bare_thread(compact_at_stage_one, ebb_heap_of(t));
   ebb_heap *other = ebb_heap_create(NULL);
   ebb_thread *blocked = ebb_attach(other);
   ebb_blocking_enter(blocked);
   call_back_from_deep_down(other, 6);
   wipe_dead_stack();
-  compact_on_another_thread(ebb_heap_of(t));
+  __atomic_store_n(&stage, 1, __ATOMIC_RELEASE);
+  while (__atomic_load_n(&stage, __ATOMIC_ACQUIRE) !=
+         2) {  // A call would save the registers again.
+  }
+  join_bare_thread(id);
   ebb_heap_destroy(other);
 }
 
