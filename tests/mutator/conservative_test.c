@@ -116,6 +116,8 @@ APART static void call_back_from_deep_down(ebb_heap *heap, size_t depth) {
   require(!padding[0]);
 }
 
+static void call_back(ebb_thread *t) { call_back_from_deep_down(ebb_heap_of(t), 6); }
+
 static int stage;
 
 static void *compact_at_stage_one(void *heap) {
@@ -130,7 +132,8 @@ static void compact_after_another_heaps_callback(ebb_thread *t) {
   ebb_heap *other = ebb_heap_create(NULL);
   ebb_thread *blocked = ebb_attach(other);
   ebb_blocking_enter(blocked);
-  call_back_from_deep_down(other, 6);
+  static const uintptr_t others[12];
+  hold_in_registers(blocked, others, call_back);
   wipe_dead_stack();
   __atomic_store_n(&stage, 1, __ATOMIC_RELEASE);
   while (__atomic_load_n(&stage, __ATOMIC_ACQUIRE) !=

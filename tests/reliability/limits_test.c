@@ -96,7 +96,8 @@ static void expect_for_quota(const simulated_file *files, long workers, bool spi
   close_heap(t);
 }
 
-TEST_WITHOUT_HEAP(a_cpu_quota_decides_how_many_threads_start_and_whether_they_spin) {
+static void try_quotas(ebb_thread *t) {
+  (void)t;
   expect_for_quota(
       (simulated_file[]){
           {"/proc/self/cgroup", "0::/\n"}, {"/sys/fs/cgroup/cpu.max", "max 100000\n"}, {0}},
@@ -112,6 +113,11 @@ TEST_WITHOUT_HEAP(a_cpu_quota_decides_how_many_threads_start_and_whether_they_sp
                                       {"/sys/fs/cgroup/cpu/box/cpu.cfs_period_us", "100000\n"},
                                       {0}},
                    3, true);
+}
+
+// In a child, since malloc keeps address space for threads that have gone.
+TEST_WITHOUT_HEAP(a_cpu_quota_decides_how_many_threads_start_and_whether_they_spin) {
+  run_simulated((simulation){0}, NULL, try_quotas);
 }
 
 // ---- Address space, overcommit and mappings
