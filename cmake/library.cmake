@@ -22,7 +22,7 @@ target_compile_options(ebb_object PRIVATE -fno-semantic-interposition)
 
 add_library(ebb_static STATIC $<TARGET_OBJECTS:ebb_object>)
 add_library(ebb_shared SHARED $<TARGET_OBJECTS:ebb_object>)
-set_target_properties(ebb_shared PROPERTIES VERSION ${ebb_VERSION} SOVERSION ${ebb_VERSION_MAJOR})
+set_target_properties(ebb_shared PROPERTIES SOVERSION 2)  # EBB_ABI.
 # dlclose then leaves it in place, for the threads of a heap that outlives whoever loaded it.
 target_link_options(ebb_shared PRIVATE LINKER:-z,nodelete)
 

@@ -29,6 +29,7 @@ add_library(ebb_parts STATIC ${parts})
 ebb_compile_as_library(ebb_parts)
 target_include_directories(ebb_parts INTERFACE ${ebb_SOURCE_DIR}/include ${ebb_SOURCE_DIR}/src)
 target_compile_options(ebb_parts PUBLIC -UNDEBUG)
+target_compile_definitions(ebb_parts PUBLIC EBB_ASSERTIONS=1)
 target_link_libraries(ebb_parts PUBLIC -pthread)
 
 file(GLOB support CONFIGURE_DEPENDS ${ebb_SOURCE_DIR}/tests/support/*.c)

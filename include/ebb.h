@@ -51,8 +51,9 @@ typedef enum ebb_finalizers { EBB_FINALIZERS_THREAD = 1, EBB_FINALIZERS_MANUAL }
 
 // Zero means the default, or what the environment variable EBB_OPTIONS says.
 typedef struct ebb_options {
-  size_t heap_max;   // Bytes, the collector's metadata included.
-  int64_t pause_ns;  // The longest wanted stop of a thread, or EBB_NONE.
+  size_t heap_max;            // Bytes, the collector's metadata included.
+  int64_t pause_ns;           // The longest wanted stop of a thread, or EBB_NONE.
+  uint32_t headroom_percent;  // How far the heap may grow beyond its live data, as a share of that.
   ebb_switch moving;
   ebb_stacks stacks;
   ebb_finalizers finalizers;
@@ -74,6 +75,8 @@ typedef struct ebb_options {
   char oom_snapshot[EBB_PATH_MAX];
   char profile[EBB_PATH_MAX];
   size_t profile_rate;  // Mean bytes between samples.
+
+  uint64_t reserved_[32] EBB_OPTIONAL_;  // Zero. Later releases take their options from here.
 } ebb_options;
 
 // A pause is any time that the collector holds a program thread up.
@@ -88,19 +91,17 @@ typedef struct ebb_stats {
   uint64_t pause_total_ns;
   uint64_t pause_max_ns;
   uint64_t heap_max;
-  uint64_t mark_ns;              // How long the last full collection's marking took.
-  uint64_t marked_objects;       // Objects traced by all full collections.
-  uint64_t pauses_over_goal;     // For any reason.
-  uint64_t memory_stalls;        // Times that the goal gave way to avoid failing an allocation.
-  uint64_t pacing_slices;        // Times that an allocating thread was slowed.
-  uint64_t promotions_in_place;  // Young collections that copied nothing.
-  uint64_t undone_collections;   // Those of them that had begun to copy.
-  uint64_t remembered_overflows;
+  uint64_t mark_ns;           // How long the last full collection's marking took.
+  uint64_t marked_objects;    // Objects traced by all collections.
+  uint64_t pauses_over_goal;  // For any reason.
+  uint64_t memory_stalls;     // Times that the goal gave way to avoid failing an allocation.
+  uint64_t pacing_slices;     // Times that an allocating thread was slowed.
   uint64_t mark_overflows;
   uint64_t evacuated_pages;
   uint64_t failed_evacuations;  // Sparse pages that were passed over.
   uint64_t compactions;
   uint64_t last_resorts;
+  uint64_t reserved_[32];  // Zero. Later releases take their figures from here.
 } ebb_stats;
 
 typedef struct ebb_heap ebb_heap;
@@ -169,6 +170,7 @@ typedef struct ebb_type_spec {
   ebb_destructor_fn destructor;
   size_t alignment;  // 0, 8 or 16.
   void *host;
+  uint64_t reserved_[8] EBB_OPTIONAL_;  // Zero, as in an ebb_type.
 } ebb_type_spec;
 
 // Copies all that `spec` points to. Each instance keeps `owner` alive; the owner stops moving, and

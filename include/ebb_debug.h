@@ -25,7 +25,8 @@ typedef enum ebb_event_kind {
   EBB_EVENT_LATE,   // A stop is still waiting for `late_thread`: after 0.1 s, 1 s, 10 s and so on.
 } ebb_event_kind;
 
-// What does not apply to the kind is 0 or "". Threads are the operating system's ids.
+// What does not apply to the kind is 0 or "". Threads are the operating system's ids. Later
+// releases may add members at the end.
 typedef struct ebb_event {
   ebb_event_kind kind;
   int thread;                     // That did the work, or was delayed.
@@ -34,8 +35,8 @@ typedef struct ebb_event {
   int64_t start_ns, duration_ns;  // By CLOCK_MONOTONIC.
   uint64_t bytes_before, bytes_after;
 
-  // A pause. A nursery that is promoted in place is not traced, so none of it counts as survived.
-  const char *outcome;  // Of its young collection.
+  // A pause. The first three are about the young collection that ended in it, if one did.
+  const char *outcome;  // "in one pause" or "beside the program".
   uint64_t allocated_bytes, survived_bytes;
   const char *step;     // What it did for a full collection.
   const char *overrun;  // If it missed the goal, what took most of the time.

@@ -67,8 +67,6 @@ static inline void peer_figures(Thread *t) {
   STAT(committed_bytes);
   STAT(memory_stalls);
   STAT(pacing_slices);
-  STAT(promotions_in_place);
-  STAT(undone_collections);
   STAT(evacuated_pages);
   STAT(compactions);
 #undef STAT

@@ -8,7 +8,7 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-#define EBB_ABI 1
+#define EBB_ABI 2
 
 // The header, the word before each object:
 //
@@ -21,20 +21,32 @@ enum {
   EBB_LENGTH_SHIFT = 51,
   EBB_LENGTH_LARGE = 0x1fff,  // The length is in the word before the header.
   EBB_SMALL_MAX = 6144,       // Bytes, with the header.
-  EBB_PAGE_SHIFT = 16,
-  EBB_PAGE_YOUNG = 4,
+  EBB_EXACT_MAX = 256,        // Up to here, a size in words is the index of its buffer.
+  EBB_SIZE_CLASSES = 161,
+  EBB_CELL_KINDS = 3,  // The first holds no references, and the second does.
+  EBB_CARD_SHIFT = 9,
 };
 
+// Where a thread takes objects of one size and kind.
+typedef struct ebb_buffer {
+  uintptr_t cursor;  // Where the next header goes,
+  uintptr_t limit;   // and where the room for objects ends.
+  // The rest is private.
+  uintptr_t end;
+  uint32_t hole_bytes;
+  uint8_t growth, is_clean, is_at_sample;
+} ebb_buffer;
+
 struct ebb_thread {
-  uintptr_t cursor;  // Where the next header goes.
-  uintptr_t limit;   // Zero while the thread is asked to stop.
-  void **roots;      // The newest root frame.
-  uintptr_t base;
-  size_t page_mask;  // Any address has a state. One outside the heap may share some page's.
-  const uint8_t *page_states;
+  uintptr_t may_run;   // All ones, or zero while the thread is asked to stop.
+  void **roots;        // The newest root frame.
+  uintptr_t base;      // Of the heap.
+  size_t plain_bytes;  // A store this near the base needs only its card. Zero during marking.
+  uint8_t *cards;
   size_t heap_bytes;
-  uint8_t watched;    // A store into an old object reports a value whose state is this or more.
   uint8_t is_parked;  // As in a blocking region, where a pause may be reading its root frames.
+  uint8_t unused_[15];
+  ebb_buffer buffers[EBB_CELL_KINDS][EBB_SIZE_CLASSES];
 };
 
 // A root frame is the address of the one before it, then words whose low bits say what they are.
@@ -46,6 +58,7 @@ enum {
 };
 
 ebb_heap *ebb_heap_create_checked(const ebb_options *options, int abi);
+void *ebb_new_in_next_hole(ebb_thread *t, uintptr_t header, size_t kind_and_words);
 void *ebb_new_slow(ebb_thread *t, const ebb_type *type, size_t length);
 void ebb_store_slow(ebb_thread *t, void *slot, void *value);
 void ebb_will_change_slow(ebb_thread *t, void *object);
@@ -55,14 +68,11 @@ void ebb_roots_restore_slow(ebb_thread *t, void *frame);
 typedef uintptr_t __attribute__((may_alias)) ebb_word_;
 
 // relaxed: a request that is missed now is seen at the next poll.
-#define EBB_LIMIT_(t) __atomic_load_n(&(t)->limit, __ATOMIC_RELAXED)
+#define EBB_MAY_RUN_(t) __atomic_load_n(&(t)->may_run, __ATOMIC_RELAXED)
 // relaxed: the type and length never change, and the slow paths read the flags again.
 #define EBB_HEADER_(object) __atomic_load_n((const ebb_word_ *)(object)-1, __ATOMIC_RELAXED)
-// relaxed: outside pauses only a page with no object of interest to this thread changes its age.
-#define EBB_STATE_(t, address)                                                                  \
-  __atomic_load_n(                                                                              \
-      &(t)->page_states[((uintptr_t)(address) - (t)->base) >> EBB_PAGE_SHIFT & (t)->page_mask], \
-      __ATOMIC_RELAXED)
+#define EBB_IS_TRACED_(type) \
+  (((type)->slot_mask | (type)->element_mask) || (type)->trace || (type)->owner)
 #define EBB_IS_SPECIAL_(type) \
   ((type)->trace || (type)->owner || (((type)->slot_mask | (type)->element_mask) & EBB_MASK_FAR_))
 #define EBB_IS_INLINE_(type)                                                                \
@@ -75,25 +85,32 @@ EBB_INLINE ebb_heap *ebb_heap_create(const ebb_options *options) {
 }
 
 EBB_INLINE void ebb_safepoint(ebb_thread *t) {
-  if (__builtin_expect(EBB_LIMIT_(t) == 0, 0)) ebb_safepoint_slow(t);
+  if (__builtin_expect(!EBB_MAY_RUN_(t), 0)) ebb_safepoint_slow(t);
 }
 
 EBB_INLINE void *ebb_new_flex(ebb_thread *t, const ebb_type *type, size_t length) {
-  int is_small = length < EBB_SMALL_MAX && (type->size | type->element_size) < EBB_SMALL_MAX;
-  size_t bytes = (type->size + length * type->element_size + 7) & ~(size_t)7;
-  if (bytes == 0) bytes = 8;
-  uintptr_t header = t->cursor, end = header + 8 + bytes;
+  int is_small = length < EBB_EXACT_MAX && (type->size | type->element_size) < EBB_EXACT_MAX;
+  size_t bytes = (type->size + length * type->element_size + 15) & ~(size_t)7;  // With the header.
+  if (bytes < 16) bytes = 16;
   // A literal NULL for failure would have gcc warn about every caller that does not check.
-  if (__builtin_expect(!is_small || bytes >= EBB_SMALL_MAX || !EBB_IS_INLINE_(type) ||
-                           (length && !type->element_size) || end > EBB_LIMIT_(t),
+  if (__builtin_expect(!is_small || bytes > EBB_EXACT_MAX || !EBB_IS_INLINE_(type) ||
+                           (length && !type->element_size),
                        0))
     return ebb_new_slow(t, type, length);
-  t->cursor = end;
-  *(uintptr_t *)header = (uintptr_t)type + (EBB_IS_SPECIAL_(type) ? EBB_HEADER_SPECIAL : 0) +
-                         ((uintptr_t)length << EBB_LENGTH_SHIFT);
-  void *object = (void *)(header + 8);
+  size_t kind = EBB_IS_TRACED_(type);
+  ebb_buffer *buffer = &t->buffers[kind][bytes / 8];
+  uintptr_t cell = buffer->cursor;
+  uintptr_t header = (uintptr_t)type + (EBB_IS_SPECIAL_(type) ? EBB_HEADER_SPECIAL : 0) +
+                     ((uintptr_t)length << EBB_LENGTH_SHIFT);
+  if (__builtin_expect(cell + bytes > (buffer->limit & EBB_MAY_RUN_(t)), 0))
+    return ebb_new_in_next_hole(t, header, kind * 256 + bytes / 8);
+  buffer->cursor = cell + bytes;
+  *(uintptr_t *)cell = header;
+  void *object = (void *)(cell + 8);
   if (!object) __builtin_unreachable();  // Spares the caller's check.
-  return __builtin_memset(object, 0, bytes);
+  // Told that it is short, gcc would use a string instruction, which is slower than the call.
+  if (!__builtin_constant_p(bytes)) __asm__("" : "+r"(bytes));
+  return __builtin_memset(object, 0, bytes - 8);
 }
 
 EBB_INLINE void *ebb_new_array(ebb_thread *t, const ebb_type *type, size_t length) {
@@ -112,11 +129,13 @@ EBB_INLINE const ebb_type *ebb_type_of(const void *object) {
 }
 
 EBB_INLINE void ebb_store(ebb_thread *t, void *slot, void *value) {
-  if (EBB_STATE_(t, slot) != EBB_PAGE_YOUNG &&
-      __builtin_expect(EBB_STATE_(t, value) >= t->watched, 0)) {
+  size_t offset = (uintptr_t)slot - t->base;
+  if (__builtin_expect(offset >= t->plain_bytes, 0)) {
     ebb_store_slow(t, slot, value);
     return;
   }
+  // relaxed: cards are read only after a pause.
+  __atomic_store_n(&t->cards[offset >> EBB_CARD_SHIFT], 1, __ATOMIC_RELAXED);
   // release: pairs with ebb_load_acquire and the marker's loads, publishing the object's fields.
   __atomic_store_n((ebb_word_ *)slot, (uintptr_t)value, __ATOMIC_RELEASE);
 }
@@ -126,8 +145,7 @@ EBB_INLINE void *ebb_load_acquire(const void *slot) {
 }
 
 EBB_INLINE void ebb_will_change(ebb_thread *t, void *object) {
-  if (EBB_STATE_(t, object) == EBB_PAGE_YOUNG || (uintptr_t)object - t->base >= t->heap_bytes)
-    return;
+  if ((uintptr_t)object - t->base >= t->heap_bytes) return;
   // acquire: pairs with the release that set the flag, after which nobody traces the object.
   if (!(__atomic_load_n((ebb_word_ *)object - 1, __ATOMIC_ACQUIRE) & EBB_HEADER_CHANGING))
     ebb_will_change_slow(t, object);

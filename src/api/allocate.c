@@ -1,71 +1,92 @@
 // Allocation, when the inline bump will not do.
 //
-// Invariant: an object is young when its allocating call returns, so making it is the last step,
-// after every safepoint.
+// Invariant: an object is new when its allocating call returns, so taking its cell is the last
+// step, after every safepoint.
 #include "api/api.h"
 
 #define NEVER_ABSURD_BYTES (4096 * MIB)
+#define ZEROED_WHILE_RUNNING_MOST MIB
 enum { LAST_RESORTS_MOST = 64 };  // While other threads keep taking the room that is made.
 
-// Each of these takes memory for an object of `bytes`, without collecting, and returns 0 if there
-// is none. Small ones are not yet zeroed.
+typedef struct {
+  size_t bytes;       // With the header,
+  size_t cell_bytes;  // and with whatever else its cell needs.
+  unsigned kind;
+  bool is_aligned;
+} request;
 
-static word take_small(thread *t, size_t bytes, bool is_aligned) {
-  size_t padded = bytes + (is_aligned ? WORD_BYTES : 0);
-  word start = buffer_take(t, padded);
-  while (!start && buffer_refill(t, padded, pace_prefers_holes(t->heap)))
-    start = buffer_take(t, padded);
-  if (!start || !is_aligned) return start ? start + WORD_BYTES : 0;
-  bool pads_before = start % 16 == 0;
-  word padding = pads_before ? start : start + bytes;
-  write_filler(padding, padding + WORD_BYTES);
-  return start + (pads_before ? 2 * WORD_BYTES : WORD_BYTES);
+ALWAYS_INLINE word zero_object(word object, size_t bytes) {
+  __asm__("" : "+r"(bytes));  // As in ebb_new_flex.
+  return (word)memset((void *)object, 0, bytes - WORD_BYTES);
 }
 
-static word take_cell(thread *t, size_t bytes) {
-  spin_lock(&t->space->lock);
-  word object = cell_take(t->space, bytes);
-  spin_unlock(&t->space->lock);
-  if (object) memset((void *)object, 0, bytes - WORD_BYTES);
+// Each of these takes a zeroed cell without collecting, and returns 0 if there is none.
+
+static word take_from_buffer(thread *t, request r, unsigned size_class) {
+  word object = buffer_take(t, r.kind, size_class);
+  return object && !t->fast.buffers[r.kind][size_class].is_clean ? zero_object(object, r.bytes)
+                                                                 : object;
+}
+
+static bool may_borrow(request r, unsigned size_class) {
+  size_t bytes = class_bytes(size_class);
+  return size_class < SIZE_CLASSES && bytes <= BORROWED_CELL_RATIO * r.cell_bytes &&
+         (bytes > EBB_SMALL_MAX) == (r.cell_bytes > EBB_SMALL_MAX);
+}
+
+static word take_in_class(thread *t, request r) {
+  word object = 0;
+  for (unsigned size_class = class_of(r.cell_bytes); !object && may_borrow(r, size_class);
+       size_class++) {
+    if (r.is_aligned && class_bytes(size_class) % 16) continue;
+    while (!(object = take_from_buffer(t, r, size_class)) && buffer_refill(t, r.kind, size_class)) {
+    }
+  }
   return object;
 }
 
 // Zeroing a huge array takes long, so the thread is parked meanwhile.
-static word take_lone_span(thread *t, size_t bytes) {
+static void zero_parked(thread *t, uint32_t first, uint32_t count) {
   space *s = t->space;
-  spin_lock(&s->lock);
-  uint32_t span = lone_span_take(s, bytes);
-  spin_unlock(&s->lock);
-  if (span == NO_PAGE) return 0;
-  t->unmade_span = span;
-  t->unmade_pages = lone_span_pages(bytes);
+  t->unmade_page = first;
+  t->unmade_blocks = count;
   carrier_park(t->carrier);
-  lone_span_zero(s, span, bytes);
+  blocks_zero(s, first, count);
+  // Or the program would stall at each first touch.
+  if (!bit_test(s->dirty, first + count - 1) && count * BLOCK_BYTES <= PREFAULT_MOST)
+    os_prefault(block_start(s, first), count * BLOCK_BYTES);
   carrier_resume(t->carrier);
-  t->unmade_pages = 0;
+  t->unmade_blocks = 0;
+}
+
+static word take_lone_cell(thread *t, request r) {
+  space *s = t->space;
+  if (r.cell_bytes > space_limit(s)) return 0;
+  uint32_t count = (uint32_t)(round_up(r.cell_bytes, BLOCK_BYTES) / BLOCK_BYTES);
   spin_lock(&s->lock);
-  word object = lone_span_make_young(s, span, bytes);
+  uint32_t first = blocks_take(s, count);
   spin_unlock(&s->lock);
+  if (first == NO_PAGE) return 0;
+  if (r.cell_bytes > ZEROED_WHILE_RUNNING_MOST)
+    zero_parked(t, first, count);
+  else
+    blocks_zero(s, first, count);
+  spin_lock(&s->lock);
+  word object = lone_cell_create(s, r.kind, first, count);
+  spin_unlock(&s->lock);
+  buffers_note_lone_cell(t, r.bytes, count * BLOCK_BYTES);
   return object;
 }
 
-typedef struct {
-  size_t bytes;
-  bool is_large, is_aligned;
-} request;
-
 static word take(thread *t, request r) {
-  if (!r.is_large) return take_small(t, r.bytes, r.is_aligned);
-  word object =
-      r.bytes + WORD_BYTES > SHARED_CELL_MAX ? take_lone_span(t, r.bytes) : take_cell(t, r.bytes);
-  if (object) t->allocated += r.bytes;
-  return object;
+  return r.cell_bytes > CLASS_BYTES_MOST ? take_lone_cell(t, r) : take_in_class(t, r);
 }
 
 static bool has_room(const space *s, request r) {
-  return r.is_large
-             ? cell_has_room(s, r.bytes)
-             : small_page_has_hole(s, r.bytes + WORD_BYTES) || pages_have_room(s, PAGE_BYTES);
+  return (r.cell_bytes <= CLASS_BYTES_MOST &&
+          page_is_listed_for(s, r.kind, class_of(r.cell_bytes))) ||
+         blocks_have_room(s, r.cell_bytes + r.cell_bytes / CLASSES_PER_DOUBLING *
+                                                (r.cell_bytes <= CLASS_BYTES_MOST));
 }
 
 // True if it made room, which another thread may yet take first.
@@ -102,10 +123,10 @@ static word take_after_last_resort(thread *t, request r) {
 // The pause goal gives way here, step by step, and only as far as it must.
 static word take_from_full_heap(thread *t, request r) {
   ebb_heap *h = t->heap;
-  ebb_collect(&t->fast, EBB_YOUNG);
+  int64_t start = os_now();
+  cycle_run_young(t, CAUSE_FULL_HEAP);
   word object = take(t, r);
   if (object) return object;
-  int64_t start = os_now();
   while (h->space.phase != PHASE_IDLE && !(object = take(t, r)))
     cycle_drive(t, CAUSE_FULL_HEAP, INTENT_ADVANCE, EBB_FOREVER);
   if (!object) object = take(t, r);
@@ -121,11 +142,11 @@ static word take_from_full_heap(thread *t, request r) {
 }
 
 static word take_or_collect(thread *t, request r) {
-  word start = r.is_large || r.is_aligned ? 0 : buffer_take(t, r.bytes);
-  if (start) return start + WORD_BYTES;
-  if (!r.is_aligned || r.is_large || t->fast.cursor + r.bytes + WORD_BYTES > t->buffer.end)
-    pace(t, r.bytes);
-  word object = take(t, r);
+  word object =
+      r.cell_bytes > CLASS_BYTES_MOST ? 0 : take_from_buffer(t, r, class_of(r.cell_bytes));
+  if (object) return object;
+  pace(t, r.bytes);
+  object = take(t, r);
   return object ? object : take_from_full_heap(t, r);
 }
 
@@ -147,64 +168,111 @@ static bool register_lifetime(thread *t, const ebb_type *type, word object, bool
   return registered;
 }
 
-word allocate(thread *t, const ebb_type *type, size_t length) {
+static request request_for(const ebb_type *type, size_t length, bool is_unmoving) {
+  size_t bytes = type_bytes(type, length);
+  size_t cell_bytes = bytes > EBB_SMALL_MAX ? bytes + WORD_BYTES : bytes;  // For its length.
+  bool is_traced = EBB_IS_TRACED_(type) || (type->flags & (EBB_TYPE_REF_ | EBB_TYPE_EPHEMERON_));
+  return (request){bytes, type_is_aligned(type) ? round_up(cell_bytes, 16) : cell_bytes,
+                   is_unmoving && bytes <= EBB_SMALL_MAX ? CELLS_UNMOVING
+                   : is_traced                           ? CELLS_TRACED
+                                                         : CELLS_PLAIN,
+                   type_is_aligned(type)};
+}
+
+static void write_header(word object, const ebb_type *type, size_t length, request r) {
+  bool is_large = r.bytes > EBB_SMALL_MAX;
+  bool is_special = EBB_IS_SPECIAL_(type) || (type->flags & (EBB_TYPE_REF_ | EBB_TYPE_EPHEMERON_));
+  *header_of(object) = (word)type | (is_special ? HEADER_SPECIAL : 0) |
+                       (is_large || r.kind == CELLS_UNMOVING ? HEADER_PINNED : 0) |
+                       (is_large ? (word)EBB_LENGTH_LARGE : length) << EBB_LENGTH_SHIFT;
+  if (is_large) ((word *)object)[-2] = length;
+}
+
+static word allocate_from(thread *t, const ebb_type *type, size_t length, bool is_unmoving,
+                          word caller) {
   if (UNLIKELY(size_is_absurd(t->space, type, length))) {
     fail(EBB_ENOMEM, "%s of length %zu is far larger than the heap can be", type_name(type),
          length);
     return 0;
   }
-  size_t bytes = type_bytes(type, length);
-  request r = {bytes, bytes > EBB_SMALL_MAX, type_is_aligned(type)};
+  request r = request_for(type, length, is_unmoving);
   bool has_finalizer = type->finalizer && !(type->flags & EBB_TYPE_VALUE_);
   if (has_finalizer) finalizers_prepare(t);
   safepoint(t);
   finalizer_thread_summon(t->heap);  // In case it failed to start, or was lost in a fork.
+  if (UNLIKELY(t->sample_rate != PEEK(t->heap->recorder->profile.rate))) profile_update_thread(t);
   BUSY(t);
   word object = take_or_collect(t, r);
-  thread_arm(t);
+  if (!PEEK(t->fast.may_run)) thread_arm(t);
   if (object) {
-    bool is_special = EBB_IS_SPECIAL_(type) || r.is_aligned ||
-                      (type->flags & (EBB_TYPE_REF_ | EBB_TYPE_EPHEMERON_));
-    *header_of(object) = (word)type | (is_special ? HEADER_SPECIAL : 0) |
-                         (r.is_large ? HEADER_PINNED : 0) |
-                         (r.is_large ? (word)EBB_LENGTH_LARGE : length) << EBB_LENGTH_SHIFT;
-    if (r.is_large)
-      ((word *)object)[-2] = length;
-    else
-      memset((void *)object, 0, bytes - WORD_BYTES);
+    write_header(object, type, length, r);
     if (!(type->destructor || has_finalizer) || register_lifetime(t, type, object, has_finalizer)) {
-      if (UNLIKELY(PEEK(t->heap->recorder->profile.was_started)))
-        profile_allocation(t, object, (word)__builtin_return_address(0));
+      if (UNLIKELY(t->has_sample)) profile_allocation(t, object, caller);
       return object;
     }
   }
   fail(EBB_ENOMEM, "out of memory for %s of %zu bytes: %llu bytes are live, and heap_max is %zu",
-       type_name(type), bytes, (unsigned long long)PEEK(t->heap->stats.live_bytes),
+       type_name(type), r.bytes, (unsigned long long)PEEK(t->heap->stats.live_bytes),
        t->space->heap_max);
   recorder_ran_out(t);
   return 0;
 }
 
-void *ebb_new_slow(ebb_thread *t, const ebb_type *type, size_t length) {
-  if (UNLIKELY(!type || !EBB_IS_INLINE_(type)) && type_check(type) != EBB_OK) return NULL;
-  if (UNLIKELY(type->flags & (EBB_TYPE_REF_ | EBB_TYPE_BUILTIN_))) {
-    fail(EBB_EINVAL,
-         "type %s: its instances are made only by the call for them, such as ebb_ref_new_as",
-         type_name(type));
-    return NULL;
+word allocate(thread *t, const ebb_type *type, size_t length) {
+  return allocate_from(t, type, length, false, (word)__builtin_return_address(0));
+}
+
+static bool program_may_allocate(const ebb_type *type, size_t length) {
+  if (UNLIKELY(!type || !EBB_IS_INLINE_(type)) && (type_check(type) != EBB_OK || !type))
+    return false;
+  if (UNLIKELY(type->flags & (EBB_TYPE_REF_ | EBB_TYPE_BUILTIN_)))
+    return !fail(
+        EBB_EINVAL,
+        "type %s: its instances are made only by the call for them, such as ebb_ref_new_as",
+        type_name(type));
+  return LIKELY(!length || type->element_size) ||
+         !fail(EBB_EINVAL, "type %s has no elements, so it cannot have a length of %zu",
+               type_name(type), length);
+}
+
+// Sizes that have no inline path mostly need no more than one does.
+void *ebb_new_slow(ebb_thread *self, const ebb_type *type, size_t length) {
+  thread *t = thread_of(self);
+  if (!program_may_allocate(type, length)) return NULL;
+  if (LIKELY(length < EBB_SMALL_MAX && type_bytes(type, length) <= EBB_SMALL_MAX &&
+             EBB_IS_INLINE_(type) && PEEK(self->may_run) && !t->is_sampling)) {
+    request r = {.bytes = type_bytes(type, length), .kind = EBB_IS_TRACED_(type)};
+    BUSY(t);
+    word object = take_from_buffer(t, r, class_of(r.bytes));
+    if (object) write_header(object, type, length, r);
+    if (object) return (void *)object;
   }
-  if (UNLIKELY(length && !type->element_size)) {
-    fail(EBB_EINVAL, "type %s has no elements, so it cannot have a length of %zu", type_name(type),
-         length);
-    return NULL;
+  return (void *)allocate_from(t, type, length, false, (word)__builtin_return_address(0));
+}
+
+// Where the survivors are scattered this comes every few objects, so it checks nothing again. The
+// profiler needs to see each hole, and a thread that is asked to stop must reach a safepoint.
+void *ebb_new_in_next_hole(ebb_thread *self, uintptr_t header, size_t kind_and_words) {
+  thread *t = thread_of(self);
+  size_t words = kind_and_words % 256, bytes = words * WORD_BYTES;
+  buffer *b = &self->buffers[kind_and_words / 256][words];
+  if (LIKELY(PEEK(self->may_run) && !t->is_sampling && b->cursor == b->limit)) {
+    BUSY(t);
+    t->allocated += b->hole_bytes;
+    if (LIKELY(buffer_advance(t->space, b, bytes, SIZE_MAX))) {
+      word *cell = (word *)b->cursor;
+      b->cursor += bytes;
+      *cell = header;
+      return (void *)zero_object((word)(cell + 1), bytes);
+    }
   }
-  return (void *)allocate(thread_of(t), type, length);
+  return (void *)allocate_from(t, header_type(header), header >> EBB_LENGTH_SHIFT, false,
+                               (word)__builtin_return_address(0));
 }
 
 void *ebb_new_unmoving(ebb_thread *t, const ebb_type *type, size_t length) {
-  void *object = ebb_new_flex(t, type, length);
-  if (object) *header_of((word)object) |= HEADER_PINNED;
-  return object;
+  if (!program_may_allocate(type, length)) return NULL;
+  return (void *)allocate_from(thread_of(t), type, length, true, (word)__builtin_return_address(0));
 }
 
 void *ebb_clone(ebb_thread *self, const void *target) {

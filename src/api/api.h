@@ -35,9 +35,11 @@ INTERNAL word allocate(thread *t, const ebb_type *type, size_t length);
 
 // The same, with the inline bump, for a plain struct that the inline path would refuse.
 ALWAYS_INLINE word allocate_builtin(thread *t, const ebb_type *type) {
-  word start = t->fast.cursor, end = start + WORD_BYTES + type->size;
-  if (UNLIKELY(end > PEEK(t->fast.limit))) return allocate(t, type, 0);
-  t->fast.cursor = end;
+  size_t bytes = WORD_BYTES + type->size;
+  buffer *b = &t->fast.buffers[CELLS_TRACED][bytes / WORD_BYTES];
+  word start = b->cursor;
+  if (UNLIKELY(start + bytes > (b->limit & PEEK(t->fast.may_run)))) return allocate(t, type, 0);
+  b->cursor = start + bytes;
   *(word *)start =
       (word)type | (type->flags & (EBB_TYPE_REF_ | EBB_TYPE_EPHEMERON_) ? HEADER_SPECIAL : 0);
   return (word)memset((word *)start + 1, 0, type->size);

@@ -28,9 +28,10 @@ static void take_over_work(ebb_heap *h) {
   for (thread *t = h->world.threads; t; t = t->next) {
     if (!is_lost(t)) continue;
     if (t->parked) entry_free(&h->lifetime, t->parked);
-    if (t->unmade_pages) pages_free(&h->space, t->unmade_span, t->unmade_pages);
+    if (t->unmade_blocks) blocks_free(&h->space, t->unmade_page, t->unmade_blocks);
     lacks_due_entries |= t->has_due_entries;
   }
+  blocks_end_warming(&h->space);
   if (lacks_due_entries) due_rebuild(&h->lifetime);
 }
 

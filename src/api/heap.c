@@ -1,34 +1,28 @@
 // Creating and destroying heaps, and what a program may ask of a whole one.
 #include "api/api.h"
 
-enum { REMEMBERED_CHUNK_NS = 2000 };
-
 static void heap_init(ebb_heap *h) {
   const ebb_options *options = &h->options;
   size_t limit = space_limit(&h->space);
   world_init(&h->world, &h->space, options);
   lifetime_init(&h->lifetime, &h->space, options);
   h->pause_goal = options->pause_ns == EBB_NONE ? EBB_FOREVER : options->pause_ns;
-  // Half of the pool at most, and no more slots than a pause could visit.
-  size_t pool_chunks = (size_t)(h->space.pool.end - h->space.pool.first);
-  h->world.remembered_chunks_most =
-      size_min(pool_chunks / 2, (size_t)h->pause_goal / REMEMBERED_CHUNK_NS + 64);
   h->workers_wanted = options->gc_threads == EBB_NONE ? 0 : (unsigned)options->gc_threads;
   h->host_signals = os_blocked_signals();
   workers_init(h);
   finalizer_thread_init(h);
   h->check = h->world.checks_calls ? verify_or_die : NULL;
-  h->pacer = pacer_new(limit, h->workers_wanted);
-  h->nursery = nursery_policy_new(limit, h->pause_goal);
+  h->pacer = pacer_new(limit, h->workers_wanted, options->headroom_percent);
   h->external_trigger = (int64_t)pacer_external_trigger(&h->pacer, 0);
-  h->cycle.start = h->last_young_end = os_now();
-  young_prepare_next(h);
+  h->cycle.start = h->young.start = os_now();
 }
 
 static void heap_free(ebb_heap *h) {
   recorder_destroy(h);
   lifetime_destroy(&h->lifetime);
   world_destroy(&h->world);
+  ids_destroy(&h->space);
+  free(h->space.sparse);
   space_destroy(&h->space);
   free(h);
 }
@@ -98,24 +92,21 @@ ebb_stats ebb_heap_stats(ebb_heap *h) {
   stats.heap_max = h->space.heap_max;
   stats.committed_bytes = space_committed_bytes(&h->space);
   stats.allocated_bytes = PEEK(h->world.allocated_bytes);
-  const thread *own = carrier_find_active(carrier_current(), h);
-  if (own && thread_is_running(own)) stats.allocated_bytes += buffer_unreported(own);
+  stats.mark_overflows = PEEK(h->world.mark_overflows);
+  thread *own = carrier_find_active(carrier_current(), h);
+  if (own && thread_is_running(own)) stats.allocated_bytes += buffers_unreported(own);
   return stats;
 }
 
 int ebb_is_heap_pointer(const ebb_heap *h, const void *address) {
-  return space_contains(&h->space, (word)address) &&
-         state_at(&h->space, (word)address) != PAGE_FREE;
+  return space_contains(&h->space, (word)address) && flags_at(&h->space, (word)address);
 }
 
 // Inlined, its unused record would show stale words to a full collection's conservative scan.
-static NOINLINE void collect_in_one_pause(thread *t, ebb_collection kind) {
+static NOINLINE void compact_in_one_pause(thread *t, ebb_collection kind) {
   pause_record p;
   pause_begin(&p, t, CAUSE_REQUEST);
-  if (kind == EBB_YOUNG)
-    collect_in_pause(&p, INTENT_YOUNG);
-  else
-    collect_and_compact(&p, kind == EBB_LAST_RESORT);
+  collect_and_compact(&p, kind == EBB_LAST_RESORT);
   pause_end(&p);
 }
 
@@ -125,10 +116,12 @@ void ebb_collect(ebb_thread *self, ebb_collection kind) {
   if ((unsigned)kind > EBB_LAST_RESORT)
     die("ebb_collect was given %d, which is not an ebb_collection", (int)kind);
   workers_note_activity(t);
-  if (kind == EBB_FULL)
+  if (kind == EBB_YOUNG)
+    cycle_run_young(t, CAUSE_REQUEST);
+  else if (kind == EBB_FULL)
     cycle_run(t, CAUSE_REQUEST, EBB_FOREVER);
   else
-    collect_in_one_pause(t, kind);
+    compact_in_one_pause(t, kind);
   if (kind >= EBB_COMPACT) release_free_memory(t);
 }
 
@@ -145,5 +138,5 @@ void ebb_external_bytes(ebb_thread *self, int64_t change) {
   ebb_heap_external_bytes(t->heap, change);
   if (change <= 0 || PEEK(t->heap->external_bytes) <= t->heap->external_trigger) return;
   t->owes_pacing = true;
-  POKE(self->limit, 0);
+  POKE(self->may_run, 0);
 }

@@ -7,7 +7,8 @@
 
 #define SEPARATORS ", \t\r\n;"
 #define BLANKS " \t"
-#define DEFAULT_PAUSE (10 * MILLISECOND)
+
+enum { HEADROOM_PERCENT_MOST = 10000 };
 
 typedef struct {
   const char *name;
@@ -108,6 +109,13 @@ static bool parse_limit(const option *o, const char *text, void *field) {
   return parse_share(text, &bytes) ? store_number(o, field, bytes) : parse_size(o, text, field);
 }
 
+static bool parse_headroom(const option *o, const char *text, void *field) {
+  static const unit percent[] = {{"%", 1}, {0}};
+  uint64_t share = 0;
+  return parse_quantity(text, percent, HEADROOM_PERCENT_MOST + 1, &share) && share &&
+         store_number(o, field, share);
+}
+
 static bool parse_pause(const option *o, const char *text, void *field) {
   uint64_t ns = (uint64_t)EBB_NONE;
   return (means_none(text) || parse_quantity(text, time_units, INT64_MAX, &ns)) && ns &&
@@ -148,6 +156,8 @@ static const option option_table[] = {
            NULL),
     OPTION("pause", pause_ns, parse_pause, "a time with its unit, such as 1ms or 500us, or none",
            NULL),
+    OPTION("headroom", headroom_percent, parse_headroom,
+           "a whole percentage of the live data, from 1% to 10000%", NULL),
     OPTION("moving", moving, parse_word, "on or off", switches),
     OPTION("stacks", stacks, parse_word, "precise or conservative", stack_kinds),
     OPTION("finalizers", finalizers, parse_word, "thread or manual", finalizer_kinds),
@@ -242,6 +252,9 @@ static const char *options_fault(const ebb_options *o) {
   if (o->pause_ns < EBB_NONE) return "pause_ns must be positive, 0 or EBB_NONE";
   if (o->gc_threads < EBB_NONE || o->gc_threads > WORKERS_MAX)
     return "gc_threads must be from 1 to 64, 0 or EBB_NONE";
+  if (!is_all_zero(o->reserved_, sizeof o->reserved_))
+    return "they set one that this release does not know, or were not zeroed";
+  if (o->headroom_percent > HEADROOM_PERCENT_MOST) return "headroom_percent must be at most 10000";
   if ((unsigned)o->moving > EBB_OFF) return "moving must be EBB_ON, EBB_OFF or 0";
   if ((unsigned)o->verify > EBB_OFF) return "verify must be EBB_ON, EBB_OFF or 0";
   if ((unsigned)o->stacks > EBB_STACKS_CONSERVATIVE) return "stacks must be an ebb_stacks or 0";
@@ -270,7 +283,7 @@ ebb_status options_resolve(ebb_options *resolved, const ebb_options *given) {
     if (memcmp(field, &unset, is_path(o) ? 1 : o->size) == 0)
       memcpy(field, (char *)&environment + o->offset, o->size);
   }
-  if (!resolved->pause_ns) resolved->pause_ns = DEFAULT_PAUSE;
+  if (!resolved->pause_ns) resolved->pause_ns = DEFAULT_PAUSE_NS;
   if (!resolved->gc_threads)
     resolved->gc_threads = (int)size_min(size_max(os_core_count() / 2, 1), 8);
   const char *fault = options_fault(resolved);

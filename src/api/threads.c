@@ -144,7 +144,7 @@ static void stress(thread *t) {
   pause_record p;
   pause_begin(&p, t, CAUSE_STRESS);
   if (t->heap->is_held)
-    young_collect(&p);
+    collect_young_in_pause(&p);
   else
     collect_and_compact(&p, false);
   pause_end(&p);

@@ -1,24 +1,27 @@
 // ebb_will_change: the barrier for an object that takes plain stores.
 //
-// Invariant: an old object is CHANGING from its first such call until the next young collection,
-// which scans it whole. Before that call returns, the writer has done what the cycle would do with
-// the object (shaded its slots, or cleared its dead weak ones), so nobody runs its trace function
-// meanwhile. A marker may be halfway through a plain object, but uses no word that it reads there
-// once the object is CHANGING: such a word may be half written, or lead to a page not yet seen.
+// Invariant: an object that is not new is CHANGING from its first such call until the next pause
+// that collects, and the next young cycle scans it whole. Before that call returns, the writer has
+// done what each running cycle would do with the object (shaded its slots, or cleared its dead weak
+// ones), so nobody runs its trace function meanwhile. A marker may be halfway through a plain
+// object, but uses no word that it reads there once the object is CHANGING: such a word may be half
+// written, or lead to a page not yet seen.
 #include "collect/heap.h"
 
 static void do_the_cycles_work(thread *t, word object) {
+  const space *s = t->space;
   WITHOUT_CANCELLATION;  // Its trace function may run.
-  if (t->space->phase == PHASE_MARKING)
-    mark_children(t, object);
-  else if (object_type(object)->trace)
+  if (s->phase == PHASE_PROCESSING && object_type(object)->trace)
     weak_slots_clear(t->space, object);
+  if (s->phase == PHASE_MARKING && !cell_is_young(s, object)) mark_children(t, CYCLE_FULL, object);
+  if (s->young_phase == YOUNG_MARKING) mark_children(t, CYCLE_YOUNG, object);
 }
 
 static void change_begin(thread *t, word object) {
+  if (cell_is_new(t->space, object)) return;
   BUSY(t);
-  if (object_is_young(t->space, object) || !trace_begin(object)) return;
-  if (space_promotes_black(t->space)) do_the_cycles_work(t, object);
+  if (!trace_begin(object)) return;
+  if (t->logs_stores || t->space->phase == PHASE_PROCESSING) do_the_cycles_work(t, object);
   remember_change(t, object);
   // seq_cst: pairs with trace_begin and ebb_will_change. This trades BUSY for CHANGING.
   SEQ_ADD(*header_of(object), HEADER_CHANGING - HEADER_BUSY);
@@ -30,30 +33,30 @@ void ebb_will_change_slow(ebb_thread *t, void *object) {
   change_begin(thread_of(t), (word)object);
 }
 
-typedef struct {
-  space *space;
-  bool hides_slots;
-} change_ending;
-
-static void change_end(void *context, word object) {
-  const change_ending *ending = context;
-  space *s = ending->space;
-  word header = *header_of(object);
-  if (header_is_forwarded(header) || !(header & HEADER_CHANGING)) return;
-  *header_of(object) = header - HEADER_CHANGING;
-  if (!ending->hides_slots) return;
-  uint32_t last = page_at(s, object + object_bytes(object, header) - 2 * WORD_BYTES);
-  for (uint32_t p = page_at(s, object); p <= last; p++) chore_add(s, CHORE_UNSCANNED, p);
+static void change_end(void *s, word object) {
+  if (!cell_is_new(s, object)) *header_of(object) &= ~HEADER_CHANGING;
 }
 
-void changes_forget(ebb_heap *h, bool hides_slots) {
+// These two chores are by block, since a sweep may split a page before they are done.
+void changes_end(ebb_heap *h) {
+  space *s = &h->space;
   world *w = &h->world;
-  change_ending ending = {&h->space, hides_slots && h->space.sparse_count};
-  if (w->changed_overflowed) space_each_object(&h->space, change_end, &ending);
-  FOR_EACH_ITEM(object, w->changed.chunks) change_end(&ending, *object);
-  pool_give_all(&h->space.pool, w->changed.chunks);
+  FOR_EACH_ITEM(object, w->changing.chunks) change_end(s, *object);
+  chunk_list_move(&w->changed, &w->changing);
+  for (uint32_t block; (block = chore_take(s, CHORE_CHANGING)) != NO_PAGE;) {
+    page_each_object(s, s->page_of[block], change_end, s);
+    chore_add(s, CHORE_CHANGED, block);
+  }
+}
+
+void changes_take_snapshot(ebb_heap *h, cycle_kind kind) {
+  space *s = &h->space;
+  world *w = &h->world;
+  if (kind == CYCLE_YOUNG) chunk_list_move(&w->gray[CYCLE_YOUNG], &w->changed);
+  pool_give_all(&s->pool, w->changed.chunks);
   w->changed.chunks = NULL;
-  w->changed_overflowed = false;
+  for (uint32_t block; (block = chore_take(s, CHORE_CHANGED)) != NO_PAGE;)
+    if (kind == CYCLE_YOUNG) chore_add(s, CHORE_RESCAN_YOUNG, s->page_of[block]);
 }
 
 void changes_reopen(thread *t) {
@@ -80,7 +83,7 @@ static word rebase_interior(ebb_visitor *v, word *slot) {
   return *slot;
 }
 
-// The cycle will not trace the clone, so what it holds weakly is shaded here.
+// No running cycle will trace the clone, so what it holds weakly is shaded here.
 void clone_adopt_slots(thread *t, word clone, word original) {
   WITHOUT_CANCELLATION;
   clone_visitor c = {

@@ -1,276 +1,104 @@
-// Sliding compaction in place, with the world stopped and between cycles. It needs no spare room:
-// the mark bitmap, which is clear then, serves as the forwarding table.
+// Compaction, in the pause that has just held a whole full cycle. The emptiest pages of each size
+// move into the free cells of the others, so it needs no spare room, and then every slot is
+// updated. A page that keeps something gives up the blocks that it no longer needs.
 //
-// The objects that begin in one 512-byte block are a unit, and move together in order. The block's
-// word in the table says where its first `used` word would go, so an object's new address is that
-// plus a count of the `used` bits before it. Slots are updated first, while every object can still
-// be read where it was; then the objects move, each to an address no higher than its own.
-//
-// A unit with a pin stays. Its page is packed within itself, and takes nothing from other pages.
-#include "collect/heap.h"
-
-#define STAYS UINT64_C(1)
-#define BLOCK_BYTES (64 * WORD_BYTES)
-// Flipped in a root while it is up to date, as a second visit would move it again.
-#define ROOT_UPDATED (UINT64_C(1) << 63)
-
-typedef struct {
-  word cursor, end;
-} destination;
-
-typedef struct compactor {
-  ebb_visitor visitor;
-  bool into_fresh_pages, has_coroutines;
-  uint32_t source;     // The page being planned.
-  uint32_t next_page;  // The lowest that may yet become a destination.
-  destination shared, local;
-  word unit_start, unit_end;  // The first header, and the end of the last object.
-  void (*end_unit)(struct compactor *c);
-  uint64_t used_after[PAGE_BITMAP_WORDS];  // For the source page, whose own bits are still needed.
-  bool unit_is_aligned;
-  size_t moved_bytes;
-} compactor;
-
-static uint64_t *block_entry(const space *s, word address) {
-  return &s->mark[word_index(s, address) / 64];
-}
-
-static size_t used_bytes_before(const space *s, word address) {
-  size_t index = word_index(s, address);
-  return count_ones(s->used[index / 64] & ~bits_from(index)) * WORD_BYTES;
-}
-
-// A page that was fresh at the start has the new epoch.
-static bool is_source(const space *s, uint32_t p) {
-  return page_state(s, p) == PAGE_OLD && page_is_small(s, p) && s->pages[p].epoch != s->epoch;
-}
-
-static word address_after(const space *s, stale_address object) {
-  word header = object.bits - WORD_BYTES, target = *block_entry(s, header);
-  return !target || target == STAYS ? object.bits
-                                    : target + used_bytes_before(s, header) + WORD_BYTES;
-}
-
-// ---- Pins
-
-static void anchor(space *s, word object) {
-  if (!page_is_small(s, page_at(s, object))) return;
-  *block_entry(s, object - WORD_BYTES) = STAYS;
-  s->pages[page_at(s, object)].is_anchored = true;
-}
+// Invariant: marks are clear before and after. Meanwhile they say what a stack may point into.
+#include "collect/move.h"
 
 static void anchor_ambiguous(ebb_visitor *v, word address) {
-  word object = object_around(v->space, address, false);
-  if (object) anchor(v->space, object);
+  word object = object_around(v->space, address);
+  if (object) bit_set(v->space->mark, granule_at(v->space, object));
 }
 
-static void anchor_if_pinned(void *context, word object) {
-  compactor *c = context;
-  if (header_load(object) & HEADER_PINNED) anchor(c->visitor.space, object);
-  if (object_type(object) != coroutine_type()) return;
-  c->has_coroutines = true;
-  coroutine_visit_ambiguous(&c->visitor, (ebb_coroutine *)object);
+static void visit_if_coroutine(void *visitor, word object) {
+  if (object_type(object) == coroutine_type())
+    coroutine_visit_ambiguous(visitor, (ebb_coroutine *)object);
 }
 
-// ---- Units
-
-static void end_unit(compactor *c) {
-  if (c->unit_start) c->end_unit(c);
-  c->unit_start = 0;
-  c->unit_is_aligned = false;
-}
-
-static void add_to_unit(void *context, word object) {
-  compactor *c = context;
-  word start = object - WORD_BYTES, header = header_load(object);
-  if (start / BLOCK_BYTES != c->unit_start / BLOCK_BYTES) end_unit(c);
-  if (!c->unit_start) c->unit_start = start;
-  c->unit_end = start + object_bytes(object, header);
-  c->unit_is_aligned |= object_is_aligned(header);
-}
-
-static void page_each_unit(compactor *c, uint32_t p, void (*each)(compactor *c)) {
-  c->source = p;
-  c->end_unit = each;
-  page_each_old_object(c->visitor.space, p, add_to_unit, c);
-  end_unit(c);
-}
-
-// Steps through the unit's runs of bits that are `value`. Start with *to at the unit's first word.
-static bool next_run(const compactor *c, bool value, size_t *from, size_t *to) {
-  const space *s = c->visitor.space;
-  size_t end = word_index(s, c->unit_end);
-  *from = bits_find(s->used, *to, end, value);
-  *to = bits_find(s->used, *from, end, !value);
-  return *from < end;
-}
-
-// ---- Planning
-
-static bool next_shared_page(compactor *c) {
-  space *s = c->visitor.space;
-  uint32_t p = c->into_fresh_pages ? pages_take(s, 1) : c->next_page;
-  if (p == NO_PAGE) return false;
-  if (!c->into_fresh_pages) {
-    // The source page qualifies, so this ends there at the latest.
-    while (bit_test(s->free, p) ? !pages_take_at(s, p, 1)
-                                : !is_source(s, p) || s->pages[p].is_anchored)
-      p++;
-    c->next_page = p + 1;
-  }
-  pages_set_state(s, p, 1, PAGE_OLD);
-  c->shared = (destination){page_start(s, p), page_start(s, p + 1)};
-  return true;
-}
-
-// Gaps inside a unit with 16-byte alignment must close by an even number of words.
-static void keep_parity(compactor *c) {
-  space *s = c->visitor.space;
-  for (size_t from = 0, to = word_index(s, c->unit_start); next_run(c, false, &from, &to);) {
-    if ((to - from) % 2 == 0) continue;
-    space_allow(s, word_address(s, from), word_address(s, from + 1));
-    write_filler(word_address(s, from), word_address(s, from + 1));
-    bit_set(s->used, from);
-  }
-}
-
-static word unit_place_in(const compactor *c, const destination *to) {
-  return to->cursor + (c->unit_is_aligned ? (to->cursor ^ c->unit_start) & WORD_BYTES : 0);
-}
-
-static void plan_unit(compactor *c) {
-  space *s = c->visitor.space;
-  uint64_t *target = block_entry(s, c->unit_start);
-  if (*target == STAYS) {
-    c->local.cursor = c->unit_end;
-    return;
-  }
-  if (c->unit_is_aligned) keep_parity(c);
-  size_t bytes = 0;
-  for (size_t from = 0, to = word_index(s, c->unit_start); next_run(c, true, &from, &to);)
-    bytes += (to - from) * WORD_BYTES;
-  destination *to =
-      s->pages[c->source].is_anchored && !c->into_fresh_pages ? &c->local : &c->shared;
-  if (unit_place_in(c, to) + bytes > to->end && !next_shared_page(c)) {
-    *target = STAYS;
-    return;
-  }
-  word place = unit_place_in(c, to);
-  to->cursor = place + bytes;
-  *target = place - used_bytes_before(s, c->unit_start);
-}
-
-// ---- Updating slots
-
-static word relocate_slot(ebb_visitor *v, word *slot) {
-  stale_address object = {object_in(v->space, *slot)};
-  if (object.bits) slot_follow(slot, object, address_after(v->space, object));
-  return object.bits;
-}
-
-static word relocate_interior(ebb_visitor *v, word *slot) {
-  word before = *slot;
-  stale_address object = {object_of_interior(v->space, before, visitor_object(v), false)};
-  if (object.bits) slot_follow(slot, object, address_after(v->space, object));
-  return before;
-}
-
-static word relocate_root(ebb_visitor *v, word *slot) {
-  if (relocate_slot(v, slot)) *slot ^= ROOT_UPDATED;
-  return 0;
-}
-
-static word restore_root(ebb_visitor *v, word *slot) {
-  if (object_in(v->space, *slot ^ ROOT_UPDATED)) *slot ^= ROOT_UPDATED;
-  return 0;
-}
-
-static void relocate_object(void *visitor, word object) {
-  space *s = ((ebb_visitor *)visitor)->space;
-  scan_object(visitor, object);
-  if (UNLIKELY(s->ids)) id_move(s, object, address_after(s, (stale_address){object}));
-}
-
-static void relocate_entry(void *visitor, entry *e) {
-  ebb_visitor *v = visitor;
-  entry_visit_roots(e, v);
-  if (e->link)
-    entry_rekey(entry_block_of(e)->lifetime, e,
-                address_after(v->space, (stale_address){e->object}));
-}
-
-static void restore_coroutine(void *visitor, word object) {
-  if (object_type(object) == coroutine_type()) scan_object(visitor, object);
-}
-
-// ---- Moving
-
-static void move_unit(compactor *c) {
-  space *s = c->visitor.space;
-  for (size_t from = 0, to = word_index(s, c->unit_start); next_run(c, true, &from, &to);) {
-    word start = word_address(s, from), bytes = (to - from) * WORD_BYTES;
-    word place = address_after(s, (stale_address){start + WORD_BYTES}) - WORD_BYTES;
-    if (place != start) {
-      space_allow(s, place, place + bytes);
-      memmove((void *)place, (void *)start, bytes);
-      c->moved_bytes += bytes;
-    }
-    bool is_here = page_at(s, place) == c->source;
-    size_t index = word_index(s, place) - (is_here ? c->source * PAGE_WORDS : 0);
-    bits_set(is_here ? c->used_after : s->used, index, index + to - from);
-  }
-}
-
-static void move_page(compactor *c, uint32_t p) {
-  space *s = c->visitor.space;
-  memset(c->used_after, 0, sizeof c->used_after);
-  page_each_unit(c, p, move_unit);
-  memcpy(s->used + p * PAGE_BITMAP_WORDS, c->used_after, sizeof c->used_after);
-  memset(s->mark + p * PAGE_BITMAP_WORDS, 0, sizeof c->used_after);
-  s->pages[p].is_anchored = false;
-}
-
-static void refile_pages(space *s) {
-  space_forget_room(s);
-  for (uint32_t p = s->top; p-- > 0;) {
-    if (page_state(s, p) != PAGE_OLD) continue;
-    if (page_is_small(s, p)) {
-      small_page_forbid_holes(s, p);
-      small_page_file(s, p, small_page_measure(s, p));
-    } else if (s->pages[p].first == p) {
-      span_settle(s, p, false);
-    }
-  }
-}
-
-void compact(ebb_heap *h, bool into_fresh_pages) {
+static void anchor_all(ebb_heap *h) {
   space *s = &h->space;
-  compactor c = {{.space = s,
-                  .slot = relocate_slot,
-                  .interior = relocate_interior,
-                  .root = relocate_root,
-                  .ambiguous = anchor_ambiguous},
-                 .into_fresh_pages = into_fresh_pages};
-  s->epoch++;
-  world_visit_ambiguous(&h->world, &c.visitor);
-  space_each_object(s, anchor_if_pinned, &c);
-  c.visitor.ambiguous = NULL;
-  for (uint32_t p = 0; p < s->top; p++) {
-    c.local = (destination){page_start(s, p), page_start(s, p + 1)};
-    if (is_source(s, p)) page_each_unit(&c, p, plan_unit);
+  ebb_visitor v = {.space = s, .ambiguous = anchor_ambiguous};
+  world_visit_ambiguous(&h->world, &v);
+  FOR_EACH_PAGE(p, s) {
+    if (s->pages[p].kind == CELLS_UNMOVING) page_each_object(s, p, visit_if_coroutine, &v);
   }
+}
 
-  world_visit_roots(&h->world, &c.visitor);
-  space_each_object(s, relocate_object, &c.visitor);
-  entries_each(&h->lifetime, relocate_entry, &c.visitor);
-  for (uint32_t p = 0; p < s->top; p++)
-    if (is_source(s, p)) move_page(&c, p);
+static void add_source(space *s, uint32_t p, uint32_t *sources) {
+  s->pages[p].next = *sources;
+  *sources = p;
+}
 
-  ebb_visitor restore = {
-      .space = s, .slot = leave_slot, .interior = leave_interior, .root = restore_root};
-  world_visit_roots(&h->world, &restore);
-  if (c.has_coroutines) space_each_object(s, restore_coroutine, &restore);
-  refile_pages(s);
-  COUNT(h->stats.moved_bytes, c.moved_bytes);
+static void choose_emptiest(space *s, struct page_lists *lists, uint32_t *sources) {
+  uint32_t *list = &lists->fuller, *end = list;
+  while (*end != NO_PAGE) end = &s->pages[*end].next;
+  *end = lists->emptier;
+  lists->emptier = NO_PAGE;
+  size_t free_cells = 0;
+  for (uint32_t p = *list; p != NO_PAGE; p = s->pages[p].next)
+    free_cells += s->pages[p].cell_count - s->pages[p].old_count;
+  for (size_t eighths = 1; eighths <= 8; eighths++) {
+    for (uint32_t *link = list; *link != NO_PAGE;) {
+      page *listed = &s->pages[*link];
+      if (listed->old_count * (size_t)8 > listed->cell_count * eighths ||
+          listed->cell_count > free_cells) {
+        link = &listed->next;
+        continue;
+      }
+      free_cells -= listed->cell_count;
+      add_source(s, page_unlist(s, link), sources);
+    }
+  }
+}
+
+// With `takes_all` they all go to new pages.
+static uint32_t choose_sources(space *s, bool takes_all) {
+  uint32_t sources = NO_PAGE;
+  space_forget_lists(s);
+  FOR_EACH_PAGE(p, s) {
+    if (page_may_move(s, p) && takes_all) add_source(s, p, &sources);
+    if (page_may_move(s, p) && !takes_all) page_file(s, p, true);
+  }
+  for (unsigned kind = CELLS_PLAIN; kind <= CELLS_TRACED; kind++)
+    for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++)
+      choose_emptiest(s, &s->listed[kind][size_class], &sources);
+  return sources;
+}
+
+static void update_object(void *visitor, word object) { scan_object(visitor, object); }
+static void update_entry(void *visitor, entry *e) { entry_visit_roots(e, visitor); }
+
+static void move_and_update(pause_record *pause) {
+  ebb_heap *h = pause->owner->heap;
+  space *s = &h->space;
+  mover m = mover_new(pause);
+  anchor_all(h);
+  uint32_t sources = choose_sources(s, pause->cause == CAUSE_STRESS || s->poisons ||
+                                           pacer_may_move_all(&h->pacer, heap_usage_now(h)));
+  for (uint32_t p = sources; p != NO_PAGE; p = s->pages[p].next) move_page(&m, p);
+  if (m.moved_bytes) {
+    world_visit_roots(&h->world, &m.visitor);
+    entries_each(&h->lifetime, update_entry, &m.visitor);
+    FOR_EACH_PAGE(p, s) {
+      if (page_flags(s, p) & PAGE_TRACED) page_each_with(s, p, s->old, update_object, &m.visitor);
+    }
+  }
+  for (uint32_t p = sources; p != NO_PAGE; p = s->pages[p].next) page_count_old(s, p);
+  mover_finish(&m);
+  if (h->world.is_conservative) memset(s->mark, 0, s->top * BLOCK_BITMAP_WORDS * sizeof *s->mark);
+  pause->compacted = true;
   COUNT(h->stats.compactions, 1);
+}
+
+void compact(pause_record *p) {
+  space *s = p->owner->space;
+  if (s->may_move) move_and_update(p);
+  space_forget_lists(s);
+  FOR_EACH_PAGE(each, s) {
+    if (s->pages[each].size_class) page_split(s, each);
+  }
+  // Delivering references has dirtied some, and their pages may be gone. Nothing is young.
+  for (uint8_t *card = s->cards, *end = card + s->top * BLOCK_CARDS;
+       (card = memchr(card, 1, (size_t)(end - card)));)
+    *card = 0;
 }

@@ -1,8 +1,8 @@
-// A heap, and the collector's phases. cycle.c orders them.
+// A heap, and the collector's two cycles. young.c and full.c have their phases, and cycle.c drives
+// them.
 //
-// Every collecting pause begins with a young collection, after which nothing is young and nothing
-// is CHANGING. The rest of a full collection is done in short steps by running threads, the
-// collector's and the program's alike, so a pause never finds a step half done.
+// A cycle begins with a snapshot, in a pause, and keeps all that was reachable then. What is
+// allocated afterwards is new: that cycle neither traces nor frees it.
 #ifndef EBB_COLLECT_HEAP_H
 #define EBB_COLLECT_HEAP_H
 
@@ -10,7 +10,7 @@
 #include "policy/policy.h"
 
 typedef enum {
-  CAUSE_ALLOCATION,  // The nursery is full, or the old space has reached its trigger.
+  CAUSE_ALLOCATION,  // The pacer has called for a cycle.
   CAUSE_PROGRESS,    // A phase of the cycle has run out of work.
   CAUSE_REQUEST,
   CAUSE_EXTERNAL,
@@ -20,6 +20,17 @@ typedef enum {
   CAUSE_INSPECTION,
 } pause_cause;
 
+// The young cycle that is under way, or the last snapshot.
+typedef struct {
+  int64_t start, held_up_before;
+  size_t taken, allocated;  // Between the snapshot before and its own.
+  uint64_t allocated_before;
+  size_t survived;
+  uint64_t first_pause;
+  spinlock card_lock;
+  size_t card_cursor, card_end;
+} young_state;
+
 // A stop of the world, and what was done in it.
 typedef struct {
   thread *owner;
@@ -27,8 +38,10 @@ typedef struct {
   int64_t start, stopped, end;
   cycle_phase phase_before;
   size_t bytes_before, bytes_after;
-  bool collected_young, compacted;
-  young_report young;
+  bool has_collected, compacted;
+  uint64_t young_number;  // Of the young cycle that ended in it, or 0,
+  young_state young;      // and that cycle.
+  int64_t young_ns;       // Spent on any.
   size_t evacuated_pages;
   int cancellation;  // As its owner had it.
 } pause_record;
@@ -49,22 +62,26 @@ typedef struct {
   void (*delayed)(ebb_heap *h, hold_up why, int64_t ns);  // By anything but a pause, until now.
 } observer;
 
-// The cycle in progress, or the last.
+// The full cycle that is under way, or the last.
 typedef struct {
   pause_cause cause;
   int64_t start, marking_end;
   size_t bytes_before;
-  size_t promoted_before;  // Between the start of the cycle before and its own,
-  int64_t program_ns;      // in this much of the program's time.
-
-  size_t promoted_at_phase;  // heap->promoted when the present phase began.
-  uint64_t allocated_at_start;
-  uint32_t evacuated;      // Sparse pages dealt with so far.
-  uint32_t failed_copies;  // Young collections that have kept evacuation waiting.
-  bool gives_up;           // On the sparse pages that are left.
-  bool is_short_of_memory;
-  uint32_t sweep_cursor, sweep_end;  // Guarded by the space's lock.
+  size_t taken_before;  // Between the snapshot before and its own.
+  size_t live_bytes;    // So far in the sweep. Guarded by the space's lock.
+  bool is_fragmented, is_short, splits_pages;
+  uint32_t evacuated;           // Sparse pages dealt with so far.
+  uint32_t failed_evacuations;  // Pauses in a row whose young cycle took too long.
 } cycle_state;
+
+// What the threads that work on one cycle share. Each field is atomic.
+typedef struct {
+  _Alignas(64) size_t work;  // See cycle_history.
+  int64_t work_ns;
+  uint32_t steppers;  // Threads in the middle of a step.
+  bool is_ripe;       // The phase seems to have no work left.
+  bool is_hungry;     // A marker would like some of another's work.
+} cycle_progress;
 
 typedef struct {
   const char *name;
@@ -102,30 +119,21 @@ struct ebb_heap {
 
   // These change only in pauses.
   pacer pacer;
-  nursery_policy nursery;
+  young_state young;
   cycle_state cycle;
-  uint64_t cycles_started, cycles_finished;
-  uint64_t fragmented_until;  // A number of cycles started.
-  bool is_held;               // Only the thread that drives the cycle may advance it.
-  bool is_drained;            // And has driven it to EBB_MARK_DRAINED.
-  size_t nursery_limit;
-  double survival;         // The share of this nursery that is expected to be promoted.
-  double hole_miss_share;  // Of what is promoted, the share that fits no hole.
-  size_t promoted;         // Since the last cycle began.
-  uint64_t allocated_at_young;
-  int64_t last_young_end, held_up_at_start;
+  uint64_t pause_count, young_started;
+  uint64_t cycles_started, cycles_finished;  // Full ones.
+  bool is_held;     // Only the thread that drives the full one may advance it.
+  bool is_drained;  // And has driven it to EBB_MARK_DRAINED.
   int64_t external_trigger;
   uint64_t external_at_sweep;
-  size_t side_bytes_at_sweep;
+  size_t entries_at_sweep;
 
   _Alignas(64) ebb_stats stats;  // Each field is atomic.
   int64_t external_bytes, external_low;
   uint64_t external_added;
-  int64_t marking_ns, pacing_ns;
-  uint32_t steppers;   // Threads in the middle of a step.
-  bool is_ripe;        // The phase seems to have no work left.
   bool is_processing;  // One thread at a time, since the work is all under one lock.
-  bool is_hungry;      // A marker would like some of another's work.
+  cycle_progress progress[CYCLE_KINDS];
 
   _Alignas(64) helper workers[WORKERS_MAX];
   unsigned workers_wanted, worker_count;
@@ -146,34 +154,34 @@ static inline ebb_heap *heap_of_world(world *w) {
   return (ebb_heap *)((char *)w - offsetof(ebb_heap, world));
 }
 
-static inline size_t heap_footprint(const ebb_heap *h) {
-  return size_less(PEEK(h->space.pages_in_use) * PAGE_BYTES, PEEK(h->space.released_bytes));
-}
-static inline size_t heap_occupied(const ebb_heap *h) {
-  return size_less(heap_footprint(h), PEEK(h->space.hole_bytes));
+static inline bool heap_is_paused(const ebb_heap *h) {
+  return claim_read(&h->world.claim) == CLAIM_MOVE;
 }
 
-static inline void heap_note_useless_bytes(ebb_heap *h, size_t bytes) {
-  enum { FRAGMENTED_CYCLES = 16 };
-  if (bytes > size_max(heap_footprint(h) / 16, 32 * MIB))
-    h->fragmented_until = h->cycles_started + FRAGMENTED_CYCLES;
+static inline bool cycle_is_marking(const ebb_heap *h, cycle_kind kind) {
+  return kind == CYCLE_YOUNG ? h->space.young_phase == YOUNG_MARKING
+                             : h->space.phase == PHASE_MARKING;
 }
 
-static inline bool heap_is_fragmented(const ebb_heap *h) {
-  return h->cycles_started < h->fragmented_until;
+// Whether there may be work for whoever comes by.
+static inline bool cycle_has_steps(const ebb_heap *h, cycle_kind kind) {
+  const space *s = &h->space;
+  return !PEEK(h->progress[kind].is_ripe) &&
+         (kind == CYCLE_YOUNG
+              ? s->young_phase != YOUNG_IDLE
+              : s->phase != PHASE_IDLE && s->phase != PHASE_EVACUATING && !h->is_held);
 }
 
-static inline size_t heap_memory_worth_keeping(const ebb_heap *h) {
-  return size_max(h->pacer.goal, heap_footprint(h) + h->nursery_limit) +
-         PEEK(h->space.released_bytes) + 4 * HUGE_PAGE;
+static inline bool full_wants_pause(const ebb_heap *h) {
+  return h->space.phase != PHASE_IDLE && !h->is_held && !cycle_has_steps(h, CYCLE_FULL);
 }
 
-// When a share of the pause goal, counted from the request to stop, is used up. If a late thread
-// has cost the whole goal already, hurrying would only waste memory as well.
-static inline int64_t pause_deadline(const pause_record *p, int percent) {
+// When a pause should stop taking on work. If a late thread has cost the whole goal already,
+// hurrying would only waste memory as well.
+static inline int64_t pause_deadline(const pause_record *p) {
   int64_t goal = p->owner->heap->pause_goal;
   int64_t start = p->stopped - p->start > goal ? p->stopped : p->start;
-  return goal == EBB_FOREVER ? goal : deadline_after(start, goal / 100 * percent);
+  return goal == EBB_FOREVER ? goal : deadline_after(start, goal / 100 * PAUSE_WORK_PERCENT);
 }
 
 // ---- pause.c. All are safepoints.
@@ -184,109 +192,83 @@ INTERNAL void pause_begin(pause_record *p, thread *t, pause_cause cause);
 INTERNAL void pause_end(pause_record *p);
 INTERNAL void count_hold_up(ebb_heap *h, hold_up why, int64_t ns);  // Not a safepoint.
 
-// ---- young.c and copy.c
+// ---- young.c and full.c. Those that are given a pause need it; the rest are steps, and are false
+// when there is nothing left to take.
 
-INTERNAL void young_collect(pause_record *p);
-INTERNAL void young_prepare_next(ebb_heap *h);  // Sizes the nursery and sets the barriers.
-// Leaves the survivors forwarded or `used`, or leaves the nursery as it was.
-INTERNAL young_outcome young_copy(pause_record *p, size_t *survived);
+INTERNAL void snapshot_take(pause_record *p, cycle_kind kind);
+INTERNAL void young_start(pause_record *p);
+INTERNAL bool young_advance(pause_record *p, int64_t deadline);  // True if none is under way now.
+INTERNAL bool young_settle_some(ebb_heap *h);
 
-// ---- promote.c: room in old pages for copies, during a pause
-
-typedef struct {
-  hole small, medium;
-  uint32_t pages;  // Linked by next_young.
-} promoter;
-#define PROMOTER_START ((promoter){.pages = NO_PAGE})
-// The address for an object, or 0.
-INTERNAL word promote_slow(space *s, promoter *to, size_t bytes, bool is_aligned);
-INTERNAL void promoter_finish(space *s, promoter *to);
-INTERNAL void promote_range(space *s, size_t from, size_t to);  // Word indices.
-
-// `bytes` is at least 16.
-ALWAYS_INLINE void copy_words(word to, word from, size_t bytes) {
-  if (UNLIKELY(bytes > 256)) {
-    memcpy((void *)to, (void *)from, bytes);
-    return;
-  }
-  memcpy((void *)to, (void *)from, 16);
-  for (size_t i = 16; i + 16 < bytes; i += 16) {
-    memcpy((void *)(to + i), (void *)(from + i), 16);
-    __asm__("" : "+r"(i));  // Or the loop becomes a call.
-  }
-  memcpy((void *)(to + bytes - 16), (void *)(from + bytes - 16), 16);
-}
-
-ALWAYS_INLINE word promote_copy(space *s, promoter *to, word object, word header, size_t bytes) {
-  word start = to->small.cursor;
-  if (LIKELY(start + bytes <= to->small.end && !object_is_aligned(header)))
-    to->small.cursor += bytes;
-  else if (!(start = promote_slow(s, to, bytes, object_is_aligned(header))))
-    return 0;
-  copy_words(start, object - WORD_BYTES, bytes);
-  return start + WORD_BYTES;
-}
+INTERNAL void full_start(pause_record *p, pause_cause cause, bool may_evacuate);
+INTERNAL void full_advance(pause_record *p, int64_t deadline);
+INTERNAL void full_finish(pause_record *p);  // Once it has swept, whatever is left to evacuate.
+INTERNAL bool full_process_some(thread *t);
+INTERNAL bool full_sweep_some(ebb_heap *h);
 
 // ---- mark.c
 
-INTERNAL void mark_roots(thread *t);  // In a pause.
+INTERNAL void mark_roots(thread *t, cycle_kind kind);  // In a pause.
 // Marks until the deadline or a request to stop. False if it found nothing to do.
-INTERNAL bool mark_step(thread *t, int64_t deadline);
-INTERNAL bool mark_has_work(ebb_heap *h);
-INTERNAL void mark_one(thread *t, word object);       // In a pause.
-INTERNAL void mark_children(thread *t, word object);  // The caller may trace it.
+INTERNAL bool mark_step(thread *t, cycle_kind kind, int64_t deadline);
+INTERNAL bool mark_has_work(ebb_heap *h, cycle_kind kind);  // In a pause.
+INTERNAL void mark_one(thread *t, word object);             // Likewise. It is marked already.
+INTERNAL void mark_children(thread *t, cycle_kind kind, word object);  // The caller may trace it.
 
-// ---- change.c
+// ---- cards.c
 
-INTERNAL void changes_forget(ebb_heap *h, bool hides_slots);            // In a pause.
-INTERNAL void changes_reopen(thread *t);                                // Likewise.
+INTERNAL void cards_begin(ebb_heap *h);  // After a snapshot.
+INTERNAL bool cards_are_left(const ebb_heap *h);
+INTERNAL bool cards_clean_some(ebb_heap *h);
+
+// ---- change.c. The first three need a pause.
+
+INTERNAL void changes_end(ebb_heap *h);
+INTERNAL void changes_take_snapshot(ebb_heap *h, cycle_kind kind);
+INTERNAL void changes_reopen(thread *t);
 INTERNAL void clone_adopt_slots(thread *t, word clone, word original);  // It has a trace function.
 
-// ---- sweep.c
+// ---- evacuate.c and compact.c. In a pause.
 
-INTERNAL void sweep_begin(ebb_heap *h);
-INTERNAL bool sweep_some(ebb_heap *h);  // False when no page is left to take.
-
-// ---- evacuate.c
-
-INTERNAL void evacuation_choose(ebb_heap *h, bool is_eager, int64_t deadline);
-INTERNAL bool evacuation_scan_some(ebb_heap *h);
+INTERNAL void evacuation_choose(pause_record *p, bool is_eager);
 INTERNAL bool evacuate_some(pause_record *p);  // True when none is left.
 INTERNAL void evacuation_finish(ebb_heap *h);
-
-// ---- compact.c. In a pause, between cycles.
-
-INTERNAL void compact(ebb_heap *h, bool into_fresh_pages);
+INTERNAL void compact(pause_record *p);
 
 // ---- cycle.c
 
-INTERNAL bool cycle_step(thread *t, int64_t deadline);  // False if it found nothing to do.
+// False if it found nothing to do.
+INTERNAL bool cycle_step(thread *t, cycle_kind kind, int64_t deadline);
 // Sets and returns is_ripe, after a step that found nothing.
-INTERNAL bool cycle_check_ripe(ebb_heap *h);
-INTERNAL bool cycle_wants_pause(const ebb_heap *h);
+INTERNAL bool cycle_check_ripe(ebb_heap *h, cycle_kind kind);
+// One step. Safepoint, unless it returns true.
+INTERNAL bool cycle_work_until_ripe(thread *t, cycle_kind kind);
+
+// Every pause first advances a young cycle that is under way.
 typedef enum {
-  INTENT_YOUNG,    // Starts a cycle if the pacer says so, and leaves a held one alone.
-  INTENT_START,    // Starts one if none is running.
+  INTENT_PACE,     // Whatever the pacer says. A held cycle is left alone.
+  INTENT_YOUNG,    // Starts a young cycle. Likewise.
+  INTENT_FULL,     // Advances the full cycle, and starts one if there is none.
   INTENT_ADVANCE,  // Starts none.
   INTENT_HOLD,     // The same, and the cycle stays held.
 } pause_intent;
-// A young collection, and then whatever the cycle is ready for.
 INTERNAL void collect_in_pause(pause_record *p, pause_intent intent);
-INTERNAL bool cycle_work_until_ripe(thread *t);  // Safepoint, unless it returns true. One step.
 // Safepoint. One step or pause towards the next phase. False if the others would not stop.
 INTERNAL bool cycle_drive(thread *t, pause_cause cause, pause_intent intent, int64_t patience);
-INTERNAL bool cycle_run(thread *t, pause_cause cause, int64_t patience);  // A whole new one.
-// A whole cycle and a compaction, all in the pause.
+// Safepoints. Each runs a whole new cycle.
+INTERNAL bool cycle_run(thread *t, pause_cause cause, int64_t patience);
+INTERNAL void cycle_run_young(thread *t, pause_cause cause);
+// The same within the pause, and the second compacts.
+INTERNAL void collect_young_in_pause(pause_record *p);
 INTERNAL void collect_and_compact(pause_record *p, bool clears_soft);
 INTERNAL void release_free_memory(thread *t);
 
 // ---- pace.c
 
-INTERNAL size_t pace_occupied(const ebb_heap *h);
-INTERNAL bool pace_should_start_cycle(const ebb_heap *h, pause_cause *cause);
+INTERNAL heap_usage heap_usage_now(const ebb_heap *h);
+INTERNAL cycle_kind pace_cycle_due(const ebb_heap *h, pause_cause *cause);
 // Safepoint. Collects or helps, as the allocation of `bytes` more calls for.
 INTERNAL void pace(thread *t, size_t bytes);
-INTERNAL bool pace_prefers_holes(const ebb_heap *h);
 
 // ---- helpers.c
 

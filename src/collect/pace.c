@@ -1,24 +1,13 @@
-// Where the policy meets the heap: each time a thread needs more memory, it collects if that is
-// due, and works on the cycle if the cycle is falling behind.
+// Where the policy meets the heap: each time that a thread has taken some more memory, it pauses if
+// that is due, and works on a cycle that is falling behind.
 #include "collect/heap.h"
 
-#define SLICE_MOST (250 * MICROSECOND)
-#define LONG_SLICE_MOST (4 * MILLISECOND)
-#define WORKERS_START_AT (2 * MIB)  // A small program starts no thread.
+#define TAKEN_BETWEEN_EVACUATIONS (256 * KIB)  // So that the program gets to run.
 
-static size_t expected_survivors(const ebb_heap *h) {
-  return (size_t)(h->survival * (double)PEEK(h->world.nursery_bytes));
-}
-
-// Where sizes drift, the holes that fit today may not tomorrow.
-size_t pace_occupied(const ebb_heap *h) {
-  double miss_share = heap_is_fragmented(h) ? 1 : h->hole_miss_share;
-  return pacer_occupied(&h->pacer, heap_footprint(h), PEEK(h->space.hole_bytes), miss_share);
-}
-
-static size_t occupied_with_nursery(const ebb_heap *h) {
-  return pace_occupied(h) +
-         (h->world.remembers ? size_less(h->nursery_limit, PEEK(h->world.nursery_bytes)) : 0);
+heap_usage heap_usage_now(const ebb_heap *h) {
+  size_t entries = size_less(PEEK(h->lifetime.entry_count), h->entries_at_sweep) * sizeof(entry);
+  return (heap_usage){space_footprint(&h->space) + entries, space_occupied(&h->space) + entries,
+                      PEEK(h->world.taken_bytes)};
 }
 
 static bool external_is_past(const ebb_heap *h, int64_t factor) {
@@ -27,102 +16,99 @@ static bool external_is_past(const ebb_heap *h, int64_t factor) {
          PEEK(h->external_added) - h->external_at_sweep > (uint64_t)h->external_trigger / 4;
 }
 
-bool pace_should_start_cycle(const ebb_heap *h, pause_cause *cause) {
-  *cause = external_is_past(h, 1) ? CAUSE_EXTERNAL : CAUSE_ALLOCATION;
-  size_t promoted = h->promoted + (h->world.remembers ? 0 : PEEK(h->world.nursery_bytes));
-  size_t entries = PEEK(h->lifetime.entry_count) * sizeof(entry);
-  return *cause == CAUSE_EXTERNAL ||
-         pacer_should_start(&h->pacer,
-                            occupied_with_nursery(h) + size_less(entries, h->side_bytes_at_sweep),
-                            promoted);
-}
-
-// Copies fill holes well. A nursery in holes costs the barrier time, so it waits for a reason.
-bool pace_prefers_holes(const ebb_heap *h) {
-  return !h->world.remembers || !h->space.may_move || heap_footprint(h) >= h->pacer.goal;
-}
-
-static bool is_between_cycles(const ebb_heap *h) {
-  return h->space.phase == PHASE_IDLE || (h->space.phase == PHASE_SWEEPING && PEEK(h->is_ripe));
-}
-
-static bool is_pause_due(const ebb_heap *h, size_t bytes, pause_cause *cause) {
-  size_t nursery = PEEK(h->world.nursery_bytes);
+cycle_kind pace_cycle_due(const ebb_heap *h, pause_cause *cause) {
+  const space *s = &h->space;
+  heap_usage now = heap_usage_now(h);
   *cause = CAUSE_ALLOCATION;
-  if (nursery && nursery + bytes > h->nursery_limit) return true;
-  if (h->is_held) return false;
-  if (is_between_cycles(h) && pace_should_start_cycle(h, cause)) return true;
+  if (s->young_phase != YOUNG_IDLE || s->phase == PHASE_SWEEPING) return CYCLE_NONE;
+  if (h->is_held) return now.taken >= h->pacer.nursery ? CYCLE_YOUNG : CYCLE_NONE;
+  if (s->phase != PHASE_IDLE) return pacer_cycle_due(&h->pacer, now, CYCLE_FULL);
+  if (!external_is_past(h, 1)) return pacer_cycle_due(&h->pacer, now, CYCLE_NONE);
+  *cause = CAUSE_EXTERNAL;
+  return CYCLE_FULL;
+}
+
+static bool is_pause_due(const ebb_heap *h, pause_cause *cause) {
+  const space *s = &h->space;
   *cause = CAUSE_PROGRESS;
-  // Evacuation takes many pauses, and the program should get to run between them.
-  return cycle_wants_pause(h) && (h->space.phase != PHASE_EVACUATING || nursery >= 4 * PAGE_BYTES);
+  if (s->young_phase != YOUNG_IDLE) return PEEK(h->progress[CYCLE_YOUNG].is_ripe);
+  if (full_wants_pause(h))
+    return s->phase != PHASE_EVACUATING || PEEK(h->world.taken_bytes) >= TAKEN_BETWEEN_EVACUATIONS;
+  return pace_cycle_due(h, cause) != CYCLE_NONE;
 }
 
-static bool marking_is_behind(const ebb_heap *h, size_t promoted) {
-  // With no marker of its own, a program that promotes little must still finish the cycle.
-  if (!PEEK(h->worker_count))
-    promoted = size_max(promoted,
-                        (size_t)(PEEK(h->world.allocated_bytes) - h->cycle.allocated_at_start) / 4);
-  return pacer_is_behind(&h->pacer, promoted, PEEK(h->world.marked_bytes));
+// Sweeping is little work, and what is allocated meanwhile has to have new pages.
+static bool is_behind(const ebb_heap *h, cycle_kind kind) {
+  const space *s = &h->space;
+  if (!cycle_has_steps(h, kind)) return false;
+  if (kind == CYCLE_FULL && external_is_past(h, 2)) return true;
+  if (cycle_is_marking(h, kind))
+    return pacer_is_behind(&h->pacer, kind, heap_usage_now(h), PEEK(h->progress[kind].work));
+  return kind == CYCLE_YOUNG || s->phase == PHASE_SWEEPING || !PEEK(h->worker_count) ||
+         pacer_is_behind(&h->pacer, kind, heap_usage_now(h), SIZE_MAX);
 }
 
-static bool is_nearly_full(const ebb_heap *h) {
-  return heap_footprint(h) + h->pacer.limit / 32 > h->pacer.limit;
-}
-
-static bool cycle_is_behind(const ebb_heap *h, size_t promoted) {
-  if (h->space.phase == PHASE_IDLE || h->is_held || PEEK(h->is_ripe)) return false;
-  if (external_is_past(h, 2)) return true;
-  if (h->space.phase == PHASE_MARKING) return marking_is_behind(h, promoted);
-  return !PEEK(h->worker_count) || is_nearly_full(h) ||
-         promoted - h->cycle.promoted_at_phase > h->pacer.runway / 8 + MIB;
-}
-
-// One slice, shorter than the goal. If others have all the work, it is a wait.
-static void help_cycle(thread *t, size_t bytes) {
+// One slice, shorter than the goal. If others have all the work, it is a wait. False if none
+// was needed.
+static bool help(thread *t) {
   ebb_heap *h = t->heap;
-  size_t promoted = h->promoted + expected_survivors(h);
-  if (!cycle_is_behind(h, promoted)) return;
-  bool is_far_behind = h->space.phase == PHASE_MARKING &&
-                       marking_is_behind(h, size_less(promoted, h->pacer.runway / 16));
-  int64_t start = os_now(),
-          slice = is_far_behind
-                      ? time_min(h->pause_goal / 5 * 3, LONG_SLICE_MOST)
-                      : time_min(h->pause_goal / 4, SLICE_MOST * (int64_t)(1 + bytes / MIB));
-  for (int64_t now = start; now < start + slice && !thread_should_yield(t); now = os_now()) {
-    if (!cycle_step(t, time_min(start + slice, now + SLICE_MOST / 4)) && !cycle_check_ripe(h))
-      os_yield();  // Whoever has the work may be waiting for this core.
-    if (!cycle_is_behind(h, promoted)) break;
-  }
+  cycle_kind kind = is_behind(h, CYCLE_YOUNG) ? CYCLE_YOUNG : CYCLE_FULL;
+  if (kind == CYCLE_FULL && !is_behind(h, kind)) return false;
+  int64_t start = os_now();
+  int64_t end = start + time_min(h->pause_goal / 100 * PAUSE_WORK_PERCENT, SLICE_NS);
+  do {
+    if (cycle_step(t, kind, end) || cycle_check_ripe(h, kind)) continue;
+    // They will share some by next time, and there may yet be room to wait for that.
+    if (!pacer_is_behind(&h->pacer, kind, heap_usage_now(h), SIZE_MAX)) break;
+    os_yield();  // Whoever has the work may be waiting for this core.
+  } while (os_now() < end && !thread_should_yield(t) && is_behind(h, kind));
   COUNT(h->stats.pacing_slices, 1);
-  int64_t spent = os_now() - start;
-  COUNT(h->pacing_ns, spent);
-  count_hold_up(h, HELD_BY_PACING, spent);
+  count_hold_up(h, HELD_BY_PACING, os_now() - start);
+  return true;
 }
 
 static void tend_memory(thread *t) {
   ebb_heap *h = t->heap;
+  space *s = &h->space;
+  heap_usage now = heap_usage_now(h);
   workers_note_activity(t);
-  if (!PEEK(h->has_used_workers) && heap_footprint(h) >= WORKERS_START_AT) workers_start(h);
+  if (!PEEK(h->has_used_workers) && now.footprint >= WORKERS_START_AT) workers_start(h);
+  if (!PEEK(s->wants_huge_pages) && now.taken >= WORKERS_START_AT) space_use_huge_pages(s, true);
   if (!PEEK(h->worker_count)) {
-    if (h->space.phase == PHASE_IDLE) pages_release_some(&h->space, heap_memory_worth_keeping(h));
-  } else if (!PEEK(h->wants_warm_pages) && pages_are_running_cold(&h->space)) {
+    if (s->phase == PHASE_IDLE) blocks_release_some(s, pacer_memory_worth_keeping(&h->pacer, now));
+    return;
+  }
+  size_t warm = pacer_memory_worth_warming(&h->pacer, now) / BLOCK_BYTES;
+  if (PEEK(s->warm_wanted) != warm) POKE(s->warm_wanted, warm);
+  if (!PEEK(h->wants_warm_pages) && blocks_are_running_cold(s)) {
     POKE(h->wants_warm_pages, true);
     workers_wake(h);
   }
 }
 
-void pace(thread *t, size_t bytes) {
-  t->owes_pacing = false;
-  buffer_report(t);
-  tend_memory(t);
+static bool pause_if_due(thread *t) {
   pause_cause cause = CAUSE_ALLOCATION;
-  while (is_pause_due(t->heap, bytes, &cause)) {
-    pause_record p;
+  pause_record p;
+  while (is_pause_due(t->heap, &cause)) {
     if (!pause_try_begin(&p, t, cause, EBB_FOREVER)) continue;
-    collect_in_pause(&p, INTENT_YOUNG);
+    collect_in_pause(&p, INTENT_PACE);
     pause_end(&p);
-    if (bytes <= PAGE_BYTES) return;  // A slice right after a pause would make one long gap.
-    break;
+    return true;
   }
-  help_cycle(t, bytes);
+  return false;
+}
+
+void pace(thread *t, size_t bytes) {
+  if (t->unpaced_bytes + bytes < PACE_BYTES && !t->owes_pacing && PEEK(t->heap->had_activity) &&
+      PEEK(t->world->taken_bytes) < t->heap->pacer.nursery)
+    return;
+  t->owes_pacing = false;
+  t->unpaced_bytes = 0;
+  buffers_report(t);
+  tend_memory(t);
+  // A large request pays as many small ones would. Any other does one thing, to keep the gap short.
+  for (size_t paid = 0; paid <= bytes; paid += PACE_BYTES) {
+    if (!pause_if_due(t) && !help(t)) return;
+    thread_poll(t);
+  }
 }

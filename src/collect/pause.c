@@ -51,8 +51,9 @@ bool pause_try_begin(pause_record *p, thread *t, pause_cause cause, int64_t pati
   p->cancellation = os_forbid_cancellation();  // Destructors and root callbacks will run.
   p->stopped = os_now();
   for (thread *other = h->world.threads; other; other = other->next) thread_hand_in(other);
+  h->pause_count++;
   p->phase_before = h->space.phase;
-  p->bytes_before = heap_occupied(h);
+  p->bytes_before = space_occupied(&h->space);
   return true;
 }
 
@@ -63,17 +64,17 @@ void pause_begin(pause_record *p, thread *t, pause_cause cause) {
 
 void pause_end(pause_record *p) {
   ebb_heap *h = p->owner->heap;
-  if (p->collected_young) {
+  if (p->has_collected) {
     if (h->check) h->check(h, "after a collection");
-    young_prepare_next(h);
+    for (thread *t = h->world.threads; t; t = t->next) barrier_configure(t);
     changes_reopen(p->owner);
   }
   thread_hand_in(p->owner);
-  bool has_work = h->space.phase != PHASE_IDLE && !h->is_held;
-  if (has_work) workers_wake(h);
-  p->bytes_after = heap_occupied(h);
+  if (h->space.young_phase != YOUNG_IDLE || h->space.phase != p->phase_before ||
+      (h->space.phase != PHASE_IDLE && !h->is_held))
+    workers_wake(h);
+  p->bytes_after = space_occupied(&h->space);
   p->end = os_now();
-  if (p->collected_young) h->last_young_end = p->end;
   if (p->cause != CAUSE_INSPECTION) count_hold_up(h, HELD_BY_PAUSE, p->end - p->start);
   claim_set(&h->world.claim, CLAIM_LOCK);
   h->observer->paused(p);

@@ -28,13 +28,14 @@ static bool warm_pages(thread *t) {
   word start = 0;
   size_t bytes = 0;
   if (!PEEK(t->heap->wants_warm_pages)) return false;
-  if (!pages_warm_some(t->space, &start, &bytes)) {
+  if (!blocks_warm_some(t->space, &start, &bytes)) {
     POKE(t->heap->wants_warm_pages, false);
     return false;
   }
   carrier_park(t->carrier);
   space_prefault(t->space, start, bytes);
   carrier_resume(t->carrier);
+  blocks_end_warming(t->space);
   return true;
 }
 
@@ -46,6 +47,7 @@ typedef struct {
   bool has_stirred;        // The program itself, since the last such collection.
   unsigned quiet_periods;  // In a row, with nothing to do.
   int64_t retry_ns;        // After a stop that failed.
+  uint64_t deferred_at;    // The count of pauses when it last left one to the program.
   uint64_t cycles_tidied;
 } watch;
 
@@ -56,8 +58,8 @@ static void collect_for_idle_program(thread *t, watch *w) {
   for (int round = 0; round < 8 && !PEEK(h->is_closing) && !h->is_held; round++) {
     uint64_t evacuated = PEEK(h->stats.evacuated_pages);
     if (!cycle_run(t, CAUSE_IDLE, 10 * PATIENCE_MOST)) break;
-    size_t holes = PEEK(h->space.hole_bytes) + PEEK(h->space.waste_bytes);
-    if (holes < size_max(heap_footprint(h) / 4, MIB) ||
+    size_t holes = PEEK(h->space.listed_bytes);
+    if (holes < size_max(space_footprint(&h->space) / 4, MIB) ||
         (round && evacuated == PEEK(h->stats.evacuated_pages)))
       break;
   }
@@ -89,7 +91,8 @@ static int64_t watch_for_idleness(thread *t, watch *w) {
   uint64_t allocated = PEEK(h->world.allocated_bytes);
   bool is_idle = allocated - w->allocated < IDLE_ALLOCATION,
        was_active = SEQ_SWAP(h->had_activity, false);
-  w->may_have_garbage |= was_active && heap_footprint(h) > 4 * WORTH_COLLECTING && !CELL_HEAP;
+  w->may_have_garbage |=
+      was_active && space_footprint(&h->space) > 4 * WORTH_COLLECTING && !CELL_HEAP;
   w->allocated = allocated;
   w->has_stirred |= was_active;
   bool has_garbage =
@@ -106,28 +109,29 @@ static int64_t watch_for_idleness(thread *t, watch *w) {
 // How long to wait before trying again, or EBB_FOREVER if the cycle needs nothing more.
 static int64_t work_on_cycle(thread *t, watch *w) {
   ebb_heap *h = t->heap;
-  if (h->space.phase == PHASE_IDLE || h->is_held) return EBB_FOREVER;
-  if (!cycle_work_until_ripe(t)) return 0;
-  if (CELL_HEAP || !cycle_wants_pause(h)) return EBB_FOREVER;
-  int64_t rest =
-      h->space.phase == PHASE_EVACUATING ? h->last_young_end + 2 * patience(h) - os_now() : 0;
-  if (rest > 0) return rest;
+  for (cycle_kind kind = 0; kind < CYCLE_KINDS; kind++)
+    if (cycle_has_steps(h, kind) && !cycle_work_until_ripe(t, kind)) return 0;
+  if (CELL_HEAP || (h->space.young_phase == YOUNG_IDLE && !full_wants_pause(h))) return EBB_FOREVER;
+  if (w->deferred_at != h->pause_count) {
+    w->deferred_at = h->pause_count;
+    return WORKER_DEFERENCE_NS;
+  }
   pause_record p;
   if (!pause_try_begin(&p, t, CAUSE_PROGRESS, patience(h))) {
     w->retry_ns = 2 * w->retry_ns + 100 * MICROSECOND;
     if (w->retry_ns > IDLE_PERIOD) w->retry_ns = IDLE_PERIOD;
     return w->retry_ns == IDLE_PERIOD ? EBB_FOREVER : w->retry_ns;
   }
-  collect_in_pause(&p, INTENT_YOUNG);
+  collect_in_pause(&p, INTENT_PACE);
   pause_end(&p);
   return w->retry_ns = 0;
 }
 
 static bool tidy(thread *t, watch *w) {
   ebb_heap *h = t->heap;
-  if (pages_release_some(t->space, heap_memory_worth_keeping(h))) return true;
-  if (CELL_HEAP || h->space.phase != PHASE_IDLE || w->cycles_tidied == h->cycles_finished)
-    return false;
+  if (blocks_release_some(t->space, pacer_memory_worth_keeping(&h->pacer, heap_usage_now(h))))
+    return true;
+  if (h->space.phase != PHASE_IDLE || w->cycles_tidied == h->cycles_finished) return false;
   w->cycles_tidied = h->cycles_finished;
   entries_trim(t);
   return true;
@@ -145,7 +149,7 @@ static int64_t take_turn(thread *t, watch *w) {
   if (is_first && warm_pages(t)) return 0;
   int64_t timeout = work_on_cycle(t, w);
   if (!timeout || !is_first) return timeout;
-  return tidy(t, w) ? 0 : time_min(timeout, watch_for_idleness(t, w));
+  return !CELL_HEAP && tidy(t, w) ? 0 : time_min(timeout, watch_for_idleness(t, w));
 }
 
 static void serve_heap(thread *t) {

@@ -10,12 +10,9 @@
 #define CELL_HEAP 0
 #endif
 
-enum { CELL_PAGE_SHIFT = 14 };  // Small, because each thread fills a page per size and kind.
-
 struct thread;
-bool cells_trace_some(struct thread *t);          // False once its gray stack is empty.
+size_t cells_trace_some(struct thread *t);        // How many. 0 once its gray stack is empty.
 void cells_rescan(struct thread *t, uint32_t p);  // After an overflow.
-void cells_swept(uint32_t p, size_t marks);       // How many cells that begin on `p` are live.
 
 // For snapshots, in which a cell's first word passes for its header.
 void cells_record_edges(void);

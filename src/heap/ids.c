@@ -1,24 +1,19 @@
-// The numbers by which snapshots know an object again. A page that has any has an array from
-// malloc, with a place for each 16 bytes, as no object is smaller. An entry for each object would
-// take several times as much, out of heap_max, and slow every later marking.
+// The numbers by which heap snapshots know an object again. A block that has any has an array from
+// malloc, with a place for each granule. An entry for each object would take several times as much,
+// out of heap_max, and slow every later marking.
 //
-// Invariant: a place is 0 unless an old object's header lies in its 16 bytes. The second of their
-// two words is then `used`, whether the object is small or large.
-#include "heap/space.h"
-
-#define ID_GRAIN ((size_t)16)
-#define PAGE_IDS (PAGE_BYTES / ID_GRAIN)
+// Invariant: a place is 0 unless an old object lies there.
+#include "heap/objects.h"
 
 static uint32_t *id_slot_if_any(const space *s, word object) {
-  word offset = object - WORD_BYTES - s->base;
-  uint32_t *ids = s->ids[offset / PAGE_BYTES];
-  return ids ? ids + offset % PAGE_BYTES / ID_GRAIN : NULL;
+  uint32_t *ids = s->ids[block_at(s, object)];
+  return ids ? ids + granule_at(s, object) % BLOCK_GRANULES : NULL;
 }
 
 uint32_t *id_slot(space *s, word object) {
-  if (!s->ids && !(s->ids = calloc(s->page_count, sizeof *s->ids))) return NULL;
-  uint32_t **ids = &s->ids[page_at(s, object - WORD_BYTES)];
-  if (!*ids) *ids = calloc(PAGE_IDS, sizeof **ids);
+  if (!s->ids && !(s->ids = calloc(s->block_count, sizeof *s->ids))) return NULL;
+  uint32_t **ids = &s->ids[block_at(s, object)];
+  if (!*ids) *ids = calloc(BLOCK_GRANULES, sizeof **ids);
   return id_slot_if_any(s, object);
 }
 
@@ -27,35 +22,25 @@ void id_move(space *s, word from, word to) {
   uint32_t *before = id_slot_if_any(s, from), id = before ? *before : 0;
   if (!id) return;
   *before = 0;
-  uint32_t *after = to ? id_slot(s, to) : NULL;
+  uint32_t *after = id_slot(s, to);
   if (after) *after = id;
 }
 
-static void id_follow(void *s, word object) {
-  id_move(s, object, object_now_at((stale_address){object}));
-}
-
-static void ids_free_page(space *s, uint32_t p) {
-  free(s->ids[p]);
-  s->ids[p] = NULL;
-}
-
-void ids_follow_page(space *s, uint32_t p) {
-  if (!s->ids[p]) return;
-  page_each_original(s, p, id_follow, s);
-  ids_free_page(s, p);
-}
-
 void ids_sweep_page(space *s, uint32_t p) {
-  uint32_t *ids = s->ids[p], any = 0;
-  for (size_t i = 0; ids && i < PAGE_IDS; i++) {
-    if (!bit_test(s->used, p * PAGE_WORDS + 2 * i + !CELL_HEAP)) ids[i] = 0;
-    any |= ids[i];
+  for (uint32_t b = p; b < p + s->pages[p].block_count; b++) {
+    uint32_t *ids = s->ids[b], any = 0;
+    if (!ids) continue;
+    for (size_t i = 0; i < BLOCK_GRANULES; i++) {
+      if (!bit_test(s->old, b * BLOCK_GRANULES + i)) ids[i] = 0;
+      any |= ids[i];
+    }
+    if (any) continue;
+    free(ids);
+    s->ids[b] = NULL;
   }
-  if (ids && !any) ids_free_page(s, p);
 }
 
 void ids_destroy(space *s) {
-  for (uint32_t p = 0; s->ids && p < s->top; p++) free(s->ids[p]);
+  for (uint32_t b = 0; s->ids && b < s->top; b++) free(s->ids[b]);
   free(s->ids);
 }

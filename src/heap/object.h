@@ -3,12 +3,12 @@
 //   63      51    50        49       48    47           4    3        2        1        0
 //   | length | AWAITED | CONTENDED | LOCKED | type address | SPECIAL | PINNED | CHANGING | BUSY |
 //
-// A header with no type is a filler, whose length counts the words after it. During a pause, a
-// header with BUSY set is instead the address to which the object has moved.
+// During a pause, a header with BUSY set is instead the address to which the object has moved.
 #ifndef EBB_HEAP_OBJECT_H
 #define EBB_HEAP_OBJECT_H
 
 #include "heap/cell_heap.h"
+#include "memory/space.h"
 
 #define HEADER_BUSY UINT64_C(1)  // Some thread is running the trace function.
 #define HEADER_CHANGING EBB_HEADER_CHANGING
@@ -17,8 +17,6 @@
 #define HEADER_LOCKED (UINT64_C(1) << 48)
 #define HEADER_CONTENDED (UINT64_C(1) << 49)  // A thread may be parked until the monitor is free.
 #define HEADER_AWAITED (UINT64_C(1) << 50)    // An ephemeron may be waiting for this key's mark.
-
-#define WORD_BYTES ((size_t)8)
 
 // The library's own layouts that the collector traces.
 typedef struct {
@@ -43,7 +41,6 @@ static inline const ebb_type *header_type(word h) {
 }
 static inline const ebb_type *object_type(word object) { return header_type(header_load(object)); }
 static inline bool header_is_large(word h) { return h >> EBB_LENGTH_SHIFT == EBB_LENGTH_LARGE; }
-static inline bool header_is_filler(word h) { return !(h & EBB_HEADER_TYPE); }
 
 static inline size_t object_length(word object, word header) {
   return header_is_large(header) ? ((word *)object)[-2] : header >> EBB_LENGTH_SHIFT;
@@ -62,16 +59,8 @@ static inline bool type_is_aligned(const ebb_type *type) {
   return (type->flags & EBB_TYPE_ALIGNED_) || type->alignment == 16;
 }
 
-static inline bool object_is_aligned(word header) {
-  return (header & HEADER_SPECIAL) && type_is_aligned(header_type(header));
-}
-
 static inline const uint32_t *type_fields(const ebb_type *type) {
   return type->more_fields ? type->more_fields : type->fields;
-}
-
-static inline void write_filler(word start, word end) {
-  if (start < end) *(word *)start = ((end - start) / WORD_BYTES - 1) << EBB_LENGTH_SHIFT;
 }
 
 // ---- Moving

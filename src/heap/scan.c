@@ -61,15 +61,6 @@ bool trace_begin(word object) {
   }
 }
 
-void scan_object_beside_program(ebb_visitor *v, word object) {
-  if (!object_type(object)->trace) {
-    scan_object(v, object);
-  } else if (trace_begin(object)) {
-    scan_object(v, object);
-    trace_end(object);
-  }
-}
-
 void *ebb_visit(ebb_visitor *v, void *slot) {
   word object = v->slot(v, slot);
   return (void *)(object ? object : *(word *)slot);

@@ -2,7 +2,7 @@
 #ifndef EBB_HEAP_SCAN_H
 #define EBB_HEAP_SCAN_H
 
-#include "heap/space.h"
+#include "heap/objects.h"
 
 // Returns the address at which the slot's object can be read, or 0 if it holds none.
 typedef word (*slot_fn)(ebb_visitor *v, word *slot);
@@ -70,13 +70,11 @@ ALWAYS_INLINE void scan_struct(ebb_visitor *v, word object, word header, slot_fn
 INTERNAL void scan_object(ebb_visitor *v, word object);
 
 // An object with a trace function has one tracer at a time, and none while it is CHANGING: the
-// writer has traced it already, and the next young collection will again. False if it is.
+// writer has traced it already, and the next young cycle will again. False if it is.
 INTERNAL bool trace_begin(word object);
 static inline void trace_end(word object) { SEQ_CLEAR(*header_of(object), HEADER_BUSY); }
 // Whether a word that was read from `holder` may have been written plainly: see collect/change.c.
 // The read was os_load_beside_writer, which pairs with the writer's os_order_stores.
 static inline bool may_be_plain_store(word holder) { return header_load(holder) & HEADER_CHANGING; }
-// scan_object, for use while the program runs.
-INTERNAL void scan_object_beside_program(ebb_visitor *v, word object);
 
 #endif

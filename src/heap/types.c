@@ -44,6 +44,8 @@ static int compare_offsets(const void *a, const void *b) {
 }
 
 static const char *shape_fault(const ebb_type_spec *spec) {
+  if (!is_all_zero(spec->reserved_, sizeof spec->reserved_))
+    return "it sets a member that this release does not know, or was not zeroed";
   if ((unsigned)spec->shape > EBB_SHAPE_FLEX_REFS) return "the shape is not an ebb_shape";
   if (spec->size > TYPE_BYTES_MAX || spec->element_size > TYPE_BYTES_MAX)
     return "the size of a struct or element must be under 4 GiB";

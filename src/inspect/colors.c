@@ -14,7 +14,7 @@ ebb_status ebb_verify(ebb_thread *t) {
 
 int ebb_is_young(ebb_thread *t, const void *pointer) {
   word object = object_in(thread_of(t)->space, (word)pointer);
-  return object && object_is_young(thread_of(t)->space, object);
+  return object && cell_is_young(thread_of(t)->space, object);
 }
 
 // ---- Holding
@@ -34,15 +34,20 @@ static void start_held(thread *t) {
     finish_cycle(t);
     pause_record p;
     if (!pause_try_begin(&p, t, CAUSE_REQUEST, EBB_FOREVER)) continue;
-    started = t->heap->is_held = true;
-    t->heap->is_drained = false;
-    collect_in_pause(&p, INTENT_START);
+    started = t->space->phase == PHASE_IDLE;
+    if (started) {
+      t->heap->is_held = true;
+      t->heap->is_drained = false;
+      collect_young_in_pause(&p);
+      full_start(&p, CAUSE_REQUEST, true);
+      young_advance(&p, EBB_FOREVER);
+    }
     pause_end(&p);
   }
 }
 
 static void drain_in_pause(thread *t) {
-  while (t->space->phase == PHASE_MARKING && cycle_step(t, EBB_FOREVER)) {
+  while (t->space->phase == PHASE_MARKING && cycle_step(t, CYCLE_FULL, EBB_FOREVER)) {
   }
 }
 
@@ -81,18 +86,18 @@ static word begin_inspecting(pause_record *p, ebb_thread *t, const void *pointer
   return object;
 }
 
-static bool item_is_for(const space *s, word item, word object) {
-  return item & GRAY_AMBIGUOUS ? object_around(s, item & ~(word)GRAY_TAGS, false) == object
-                               : (item & ~(word)GRAY_KEPT) == object;
+// A marked object is gray while it waits to be traced.
+static word *gray_item_for(ebb_heap *h, word object) {
+  FOR_EACH_ITEM(item, h->world.gray[CYCLE_FULL].chunks)
+  if ((*item & ~(word)GRAY_KEPT) == object) return item;
+  return NULL;
 }
 
 static ebb_color color_of(ebb_heap *h, word object) {
   const space *s = &h->space;
-  if (object_is_live(s, object)) return EBB_BLACK;
-  if (!object_is_dead(s, object)) return EBB_KEPT;
-  FOR_EACH_ITEM(item, h->world.gray.chunks)
-  if (item_is_for(s, *item, object)) return EBB_GRAY;
-  return EBB_WHITE;
+  if (cell_is_dead(s, object)) return EBB_WHITE;
+  if (gray_item_for(h, object)) return EBB_GRAY;
+  return cell_is_live(s, object) ? EBB_BLACK : EBB_KEPT;
 }
 
 ebb_color ebb_color_of(ebb_thread *t, const void *pointer) {
@@ -103,35 +108,28 @@ ebb_color ebb_color_of(ebb_thread *t, const void *pointer) {
   return color;
 }
 
-static void make_white(ebb_heap *h, word object) {
-  space *s = &h->space;
-  word header = header_load(object);
-  size_t index = header_index(s, object),
-         count = header_is_large(header) ? 1 : object_bytes(object, header) / WORD_BYTES;
-  for (size_t i = index; i < index + count; i++) {
-    bit_clear(s->mark, i);
-    bit_clear(s->kept, i);
-  }
-  // An address outside every object is traced as nothing.
-  FOR_EACH_ITEM(item, h->world.gray.chunks)
-  if (item_is_for(s, *item, object))
-    *item = (page_start(s, s->page_count) + PAGE_BYTES) | GRAY_AMBIGUOUS;
+static void make_white(thread *t, word object) {
+  space *s = t->space;
+  chunk_list *gray = &t->world->gray[CYCLE_FULL];
+  bit_clear(s->mark, granule_at(s, object));
+  bit_clear(s->kept, granule_at(s, object));
+  for (chunk *c; (c = chunk_list_take(gray)); pool_give(&s->pool, c))
+    for (size_t i = 0; i < c->count; i++)
+      if ((c->items[i] & ~(word)GRAY_KEPT) != object) gray_push(t, CYCLE_FULL, c->items[i]);
 }
 
 void ebb_set_color(ebb_thread *self, void *pointer, ebb_color color) {
   thread *t = thread_of(self);
   space *s = t->space;
   pause_record p;
-  word object = begin_inspecting(&p, self, pointer), header = header_load(object);
-  if (!space_promotes_black(s) || object_is_young(s, object) ||
+  word object = begin_inspecting(&p, self, pointer);
+  if (!space_has_marks(s) || cell_is_young(s, object) ||
       (color == EBB_GRAY && s->phase != PHASE_MARKING))
     die("ebb_set_color needs an old object and a collection that is held before its sweep");
-  make_white(t->heap, object);
+  make_white(t, object);
   s->has_kept |= color == EBB_KEPT;
-  if (color == EBB_GRAY) gray_push(t, object);
-  if (color >= EBB_BLACK)
-    object_claim(s, color == EBB_KEPT ? s->kept : s->mark, object, header,
-                 object_bytes(object, header));
+  if (color != EBB_WHITE) bit_set(color == EBB_KEPT ? s->kept : s->mark, granule_at(s, object));
+  if (color == EBB_GRAY) gray_push(t, CYCLE_FULL, object);
   pause_end(&p);
 }
 
@@ -141,7 +139,11 @@ void ebb_scan_object(ebb_thread *self, void *pointer) {
   word object = begin_inspecting(&p, self, pointer);
   if (t->space->phase != PHASE_MARKING)
     die("ebb_scan_object needs a collection that is held in marking");
-  if (!object_is_young(t->space, object)) mark_one(t, object);
+  if (color_of(t->heap, object) != EBB_BLACK) {
+    make_white(t, object);
+    bit_set(t->space->mark, granule_at(t->space, object));
+    mark_one(t, object);
+  }
   pause_end(&p);
 }
 
@@ -157,9 +159,9 @@ typedef struct {
 static word check_colors(ebb_visitor *v, word *slot) {
   tricolor_checker *c = (tricolor_checker *)v;
   word target = object_in(v->space, *slot);
-  if (!target || !c->holds || object_is_live(v->space, target)) return target;
+  if (!target || !c->holds || cell_is_live(v->space, target)) return target;
   ebb_color color = color_of(c->heap, target);
-  bool source_is_live = object_is_live(v->space, c->source);
+  bool source_is_live = cell_is_live(v->space, c->source);
   if (color == EBB_GRAY || (color == EBB_KEPT && !source_is_live)) return target;
   char place[256];
   describe_slot(c->source, slot, place, sizeof place);
@@ -175,7 +177,7 @@ static void ignore_pair(ebb_visitor *v, word *key, word *value) { (void)v, (void
 static void check_source(void *context, word object) {
   tricolor_checker *c = context;
   const space *s = c->visitor.space;
-  if (!object_is_young(s, object) && !object_is_dead(s, object))
+  if (!cell_is_young(s, object) && !cell_is_dead(s, object) && !gray_item_for(c->heap, object))
     scan_object(&c->visitor, c->source = object);
 }
 
@@ -183,6 +185,7 @@ int ebb_no_black_to_white(ebb_thread *self) {
   thread *t = thread_of(self);
   pause_record p;
   pause_begin(&p, t, CAUSE_INSPECTION);
+  for (thread *other = t->world->threads; other; other = other->next) buffers_close_holes(other);
   if (t->heap->is_drained) drain_in_pause(t);  // What the barriers have shaded since.
   tricolor_checker c = {{.space = t->space,
                          .slot = check_colors,
@@ -192,7 +195,7 @@ int ebb_no_black_to_white(ebb_thread *self) {
                          .reference = skip_reference},
                         .heap = t->heap,
                         .holds = true};
-  if (space_promotes_black(t->space)) space_each_object(t->space, check_source, &c);
+  if (space_has_marks(t->space)) space_each_object(t->space, check_source, &c);
   pause_end(&p);
   return c.holds;
 }

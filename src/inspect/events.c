@@ -74,8 +74,8 @@ static void end_cycle(ebb_heap *h, int64_t now) {
   ebb_event *e = &r->ended[r->ended_count++];
   *e = r->cycle;
   e->duration_ns = now - e->start_ns;
-  e->bytes_after = heap_occupied(h);
-  e->mark_work_ns = PEEK(h->marking_ns);
+  e->bytes_after = space_occupied(&h->space);
+  e->mark_work_ns = PEEK(h->progress[CYCLE_FULL].work_ns);
   e->live_bytes = PEEK(h->stats.live_bytes);
   e->goal_bytes = h->pacer.goal;
 }
@@ -97,17 +97,6 @@ static void on_phase(ebb_heap *h) {
 
 // ---- Pauses
 
-static const char *outcome_name(young_outcome outcome) {
-  switch (outcome) {
-    case YOUNG_COPIED: return "copied";
-    case YOUNG_MOSTLY_LIVE: return "promoted in place (mostly live)";
-    case YOUNG_OUT_OF_TIME: return "promoted in place (out of time)";
-    case YOUNG_NO_ROOM: return "promoted in place (no room)";
-    case YOUNG_NOT_TRIED: break;
-  }
-  return "promoted in place (not tried)";
-}
-
 static const char *step_name(const pause_record *p) {
   const ebb_heap *h = p->owner->heap;
   cycle_phase phase = h->space.phase;
@@ -127,7 +116,7 @@ static const char *longest_part(const pause_record *p, const char *step) {
   if (stopping > working) return LATE_THREAD;
   if (p->cause == CAUSE_INSPECTION) return "inspecting the heap";
   if (p->owner->heap->check) return "verifying the heap";
-  if (2 * p->young.pause_ns > working) return "the young collection";
+  if (2 * p->young_ns > working) return "the young collection";
   return *step ? step : p->phase_before == PHASE_MARKING ? "trying to end marking" : "bookkeeping";
 }
 
@@ -146,11 +135,11 @@ static void on_pause(const pause_record *p) {
   e.late_ns = h->world.late_ns;
   e.late_thread = e.late_ns ? h->world.late_thread : 0;
   if (e.duration_ns > h->pause_goal) e.overrun = longest_part(p, e.step);
-  if (p->collected_young) {
-    e.number = PEEK(h->stats.young_collections);
-    e.outcome = outcome_name(p->young.outcome);
+  if (p->young_number) {
+    e.number = p->young_number;
+    e.outcome = p->young.first_pause == h->pause_count ? "in one pause" : "beside the program";
     e.allocated_bytes = p->young.allocated;
-    e.survived_bytes = p->young.outcome == YOUNG_COPIED ? p->young.survived : 0;
+    e.survived_bytes = p->young.survived;
   }
   publish(h, &e);
   if (event_holds_up(&e)) count_pause_in(&r->cycle, &e);

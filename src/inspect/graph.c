@@ -56,7 +56,7 @@ static word edge_of_slot(ebb_visitor *v, word *slot) {
 }
 
 static word edge_of_interior(ebb_visitor *v, word *slot) {
-  report_edge(v, (graph_edge){object_around(v->space, *slot - 1, true), .slot = slot});
+  report_edge(v, (graph_edge){object_around(v->space, *slot - 1), .slot = slot});
   return *slot;
 }
 
@@ -78,18 +78,10 @@ static void edges_of_pair(ebb_visitor *v, word *key_slot, word *value_slot) {
   if (key && value && e->on_pair) e->on_pair(e->context, key, value);
 }
 
-// What such an object points to, in the heap or out of it, may be freed already.
-static bool is_condemned(const space *s, word object) {
-  bool marks_are_final =
-      s->phase == PHASE_PROCESSING ||
-      (s->phase == PHASE_SWEEPING && s->pages[home_page(s, object)].epoch != s->epoch);
-  return marks_are_final && object_is_dead(s, object);
-}
-
 static void edge_of_guess(ebb_visitor *v, word address) {
   edge_visitor *e = (edge_visitor *)v;
-  word target = object_around(v->space, address, true);
-  if (target && target != e->last_guess && !is_condemned(v->space, target))
+  word target = object_around(v->space, address);
+  if (target && target != e->last_guess && !cell_is_condemned(v->space, target))
     e->last_guess = report_edge(v, (graph_edge){target, .role = "conservative word"});
 }
 
@@ -136,7 +128,7 @@ typedef struct {
 
 static void reach(graph *g, word object, word parent) {
   if (graph_has(g, object)) return;
-  bit_set(g->reached, header_index(&g->heap->space, object));
+  bit_set(g->reached, granule_at(&g->heap->space, object));
   graph_append(g, &g->queue, &object, sizeof object);
   if (g->goal) graph_append(g, &g->parents, &parent, sizeof parent);
 }
@@ -231,7 +223,7 @@ static void search_from_roots(graph *g) {
 
 ebb_status graph_build(graph *g, ebb_heap *h, word goal) {
   *g = (graph){.heap = h, .goal = goal};
-  g->reached = calloc(h->space.top * PAGE_BITMAP_WORDS + 1, sizeof *g->reached);
+  g->reached = calloc(h->space.top * BLOCK_BITMAP_WORDS + 1, sizeof *g->reached);
   if (g->reached) search_from_roots(g);
   return g->reached && !g->has_failed ? EBB_OK
                                       : fail(EBB_ENOMEM, "malloc failed while walking the heap");
@@ -246,9 +238,15 @@ void graph_destroy(graph *g) {
   intern_destroy(&g->keys);
 }
 
+// The graph names a cell with no header by its second word, which is in the same granule.
+static word object_in_granule(const space *s, size_t granule) {
+  word cell = cell_around(s, s->base + granule * GRANULE + WORD_BYTES - s->header_bytes);
+  return cell + WORD_BYTES - s->header_bytes;
+}
+
 void graph_each_object(const graph *g, object_fn each, void *context) {
   const space *s = &g->heap->space;
-  for (size_t i = 0; i < s->top * PAGE_BITMAP_WORDS; i++)
+  for (size_t i = 0; i < s->top * BLOCK_BITMAP_WORDS; i++)
     for (uint64_t bits = g->reached[i]; bits; bits &= bits - 1)
-      each(context, word_address(s, i * 64 + lowest_bit(bits)) + WORD_BYTES);
+      each(context, object_in_granule(s, i * 64 + lowest_bit(bits)));
 }

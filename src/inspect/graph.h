@@ -1,5 +1,5 @@
 // The heap as a graph of reachable objects, with named roots and edges. It is read with the world
-// stopped and the threads' buffers retired, and uses malloc but nothing of the heap.
+// stopped and the threads' holes closed, and uses malloc but nothing of the heap.
 #ifndef EBB_INSPECT_GRAPH_H
 #define EBB_INSPECT_GRAPH_H
 
@@ -37,7 +37,7 @@ typedef void (*edge_fn)(void *context, graph_edge edge);
 
 typedef struct {
   ebb_heap *heap;
-  uint64_t *reached;  // A bit at each object's header.
+  uint64_t *reached;  // A bit for each object.
   word_list roots;
   intern_table keys;  // Of ephemerons. Each has the end of its chain in `values`.
   word_list values;   // Pairs: a value, and the end of the pair before it with that key.
@@ -55,7 +55,7 @@ INTERNAL void graph_each_edge(graph *g, word object, edge_fn each, void *context
 INTERNAL const char *root_kind_name(root_kind kind);
 
 static inline bool graph_has(const graph *g, word object) {
-  return bit_test(g->reached, header_index(&g->heap->space, object));
+  return bit_test(g->reached, granule_at(&g->heap->space, object));
 }
 
 enum { ROOT_WORDS = sizeof(graph_root) / sizeof(word) };

@@ -53,13 +53,10 @@ static void put_heap_sizes(output *o, const ebb_event *e) {
 
 static void put_pause(output *o, const ebb_event *e) {
   if (e->number) {
-    put(o, "young %" PRIu64 " (%s): %s allocated, ", e->number, e->cause,
-        size_text(e->allocated_bytes).text);
-    if (strcmp(e->outcome, "copied") == 0)
-      put(o, "%s survived, ", size_text(e->survived_bytes).text);
-    put(o, "%s", e->outcome);
+    put(o, "young %" PRIu64 " (%s): %s allocated, %s survived, %s", e->number, e->cause,
+        size_text(e->allocated_bytes).text, size_text(e->survived_bytes).text, e->outcome);
   } else {
-    put(o, "stop (%s): no collection", e->cause);
+    put(o, "stop (%s)", e->cause);
   }
   put_heap_sizes(o, e);
   put(o, "; pause %s%s%s", time_text(e->duration_ns).text, *e->step ? ", also " : "", e->step);

@@ -25,10 +25,6 @@ double sample_weight(const profile_site *site) {
   return (1 + y) / y;
 }
 
-static uint64_t draw_gap(profile *p) {
-  return 1 + (uint64_t)((double)p->rate * negative_log(scramble(++p->draws) | 1));
-}
-
 size_t profile_text(profile *p, const char *text) {
   char valid[PROFILE_TEXT_BYTES];
   size_t length = text ? strnlen(text, sizeof valid - 1) : 0;
@@ -97,31 +93,31 @@ static void take_sample(thread *t, word object, word caller, ebb_frames_fn get_f
   spin_unlock(&t->lifetime->lock);
 }
 
-// A thread's first gap, and its first after a change of rate, begins just before this object.
-static NOINLINE void pass_sample_point(thread *t, word object, word caller, uint64_t allocated) {
-  profile *p = &t->heap->recorder->profile;
-  WITHOUT_CANCELLATION;
-  int saved = errno;
-  pthread_mutex_lock(&p->mutex);
-  if (t->sample_rate != p->rate)
-    t->next_sample = allocated - object_bytes(object, header_load(object)) + draw_gap(p);
-  t->sample_rate = p->rate;
-  bool is_sampled = p->rate && allocated >= t->next_sample;
-  if (is_sampled) t->next_sample = allocated + draw_gap(p);
-  ebb_frames_fn get_frames = p->get_frames;
-  void *data = p->frames_data;
-  pthread_mutex_unlock(&p->mutex);
-  if (is_sampled) take_sample(t, object, caller, get_frames, data);
-  errno = saved;
+static size_t draw_gap_for(thread *t) {
+  uint32_t bits = scramble(COUNT(t->heap->recorder->profile.draws, 1));
+  return (size_t)((double)t->sample_rate * negative_log(bits | 1));
+}
+
+// The holes that are open were not cut at a sample.
+void profile_update_thread(thread *t) {
+  buffers_close_holes(t);
+  t->sample_rate = PEEK(t->heap->recorder->profile.rate);
+  t->is_sampling = t->sample_rate;
+  t->draw_gap = draw_gap_for;
+  t->until_sample = draw_gap_for(t);
 }
 
 void profile_allocation(thread *t, word object, word caller) {
-  uint64_t allocated = t->reported + buffer_unreported(t);
-  size_t rate = PEEK(t->heap->recorder->profile.rate);
-  if (t->sample_rate != rate || (rate && allocated >= t->next_sample))
-    pass_sample_point(t, object, caller, allocated);
-  t->sample_limit = t->sample_rate ? t->fast.cursor + (t->next_sample - allocated) - 1 : 0;
-  thread_arm(t);
+  profile *p = &t->heap->recorder->profile;
+  WITHOUT_CANCELLATION;
+  int saved = errno;
+  t->has_sample = false;
+  pthread_mutex_lock(&p->mutex);
+  ebb_frames_fn get_frames = p->get_frames;
+  void *data = p->frames_data;
+  pthread_mutex_unlock(&p->mutex);
+  take_sample(t, object, caller, get_frames, data);
+  errno = saved;
 }
 
 void ebb_profile_sample(ebb_heap *h, size_t rate) {

@@ -24,7 +24,7 @@ static ebb_status write_report(ebb_heap *h, const char *path, report_fn report, 
   if (output_open(&o, path) != EBB_OK) return ebb_error();
   carrier_hold_still(carrier_current());
   stop_for_reading(w);
-  for (thread *t = w->threads; t; t = t->next) buffer_retire(t);
+  for (thread *t = w->threads; t; t = t->next) buffers_close_holes(t);
   ebb_status status = report(&o, h, address);
   claim_release(&w->claim);
   carrier_move_on(carrier_current());
@@ -107,7 +107,7 @@ static ebb_status refuse_address(word address) {
 }
 
 static ebb_status report_path(output *o, ebb_heap *h, word address) {
-  word object = object_around(&h->space, address, true);
+  word object = object_around(&h->space, address);
   if (!object) return refuse_address(address);
   graph g;
   ebb_status status = graph_build(&g, h, object);

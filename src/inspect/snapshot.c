@@ -68,7 +68,7 @@ static void begin_rows(snapshot *s, const char *text) {
 }
 
 static size_t node_of(const snapshot *s, word object) {
-  size_t index = header_index(&s->graph.heap->space, object);
+  size_t index = granule_at(&s->graph.heap->space, object);
   return FIRST_OBJECT_NODE + s->ranks[index / 64] +
          count_ones(s->graph.reached[index / 64] & ~bits_from(index));
 }
@@ -190,7 +190,7 @@ static void put_edges(snapshot *s) {
 // ---- The whole
 
 static bool rank_objects(snapshot *s) {
-  size_t words = s->graph.heap->space.top * PAGE_BITMAP_WORDS;
+  size_t words = s->graph.heap->space.top * BLOCK_BITMAP_WORDS;
   if (!(s->ranks = calloc(words + 1, sizeof *s->ranks))) return false;
   for (size_t i = 0; i < words; i++) {
     s->ranks[i] = (uint32_t)s->object_count;
@@ -237,7 +237,7 @@ ebb_status ebb_snapshot_write(ebb_thread *self, const char *path) {
     if (CELL_HEAP)
       cells_record_edges();
     else
-      young_collect(&p);  // Only old objects keep ids.
+      collect_young_in_pause(&p);  // Only old objects keep ids.
     status = put_snapshot(s, t->heap);
     pause_end(&p);
   }

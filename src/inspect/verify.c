@@ -2,8 +2,8 @@
 // and for every slot that it can reach, that
 //
 //   1. what points into the heap points at the start of an object, and nothing into another heap;
-//   2. an old slot that holds a young object is remembered;
-//   3. once marking has ended, the object is marked.
+//   2. a slot that holds a new object is in a new object, on a dirty card, or in a changed object;
+//   3. once either kind of marking has ended, the object is marked.
 #include "inspect/inspect.h"
 
 #include <stdio.h>
@@ -13,7 +13,7 @@ enum { KNOWN_TYPES = 512 };
 typedef struct {
   ebb_visitor visitor;
   ebb_heap *heap;
-  uint64_t *starts, *reached, *remembered;
+  uint64_t *reached, *changed;
   word_list work;
   word holder;  // 0 among the roots.
   const ebb_type *known_types[KNOWN_TYPES];
@@ -44,13 +44,12 @@ static word broken(verifier *v, const char *rule, const word *slot, const char *
 
 static bool is_object(const verifier *v, word object) {
   const space *s = v->visitor.space;
-  return object > s->base && page_at(s, object) < s->top &&
-         bit_test(v->starts, header_index(s, object));
+  return object_around(s, object) == object;
 }
 
 static word report_bad_address(verifier *v, const word *slot, word address) {
   const space *s = v->visitor.space;
-  if (!address_is_stale(s, address) && object_around(s, address, true))
+  if (!address_is_stale(s, address) && object_around(s, address))
     return broken(v, "interior pointer or forgotten root", slot,
                   "which is in the middle of an object");
   return broken(v, "forgotten root", slot,
@@ -60,26 +59,26 @@ static word report_bad_address(verifier *v, const word *slot, word address) {
 
 static bool slot_is_remembered(const verifier *v, const word *slot) {
   const space *s = v->visitor.space;
-  const world *w = &v->heap->world;
-  if (!v->holder || !w->remembers || w->remembered_overflowed || object_is_young(s, v->holder))
+  if (!v->holder || cell_is_new(s, v->holder) || bit_test(v->changed, granule_at(s, v->holder)) ||
+      (header_load(v->holder) & HEADER_CHANGING) ||
+      bit_test(s->chores[CHORE_CHANGED], block_at(s, v->holder)))
     return true;
-  if (header_load(v->holder) & HEADER_CHANGING) return true;
   return !object_type(v->holder)->trace && space_contains(s, (word)slot) &&
-         bit_test(v->remembered, word_index(s, (word)slot));
+         s->cards[((word)slot - s->base) / CARD_BYTES];
 }
 
 static word verify_edge(verifier *v, const word *slot, word object) {
   const space *s = v->visitor.space;
   if (!is_object(v, object)) return report_bad_address(v, slot, object);
-  if (object_is_young(s, object) && !slot_is_remembered(v, slot))
+  if (cell_is_new(s, object) && !slot_is_remembered(v, slot))
     return broken(v, "forgotten barrier", slot,
                   "a young object stored into an old one without ebb_store or ebb_will_change");
-  if (s->phase == PHASE_PROCESSING && object_is_dead(s, object))
+  if (cell_is_condemned(s, object))
     return broken(v, "forgotten barrier", slot,
                   "which marking missed: a slot that held it was overwritten without ebb_store or "
                   "ebb_will_change");
-  if (bit_test(v->reached, header_index(s, object))) return object;
-  bit_set(v->reached, header_index(s, object));
+  if (bit_test(v->reached, granule_at(s, object))) return object;
+  bit_set(v->reached, granule_at(s, object));
   if (word_list_reserve(&v->work, 1))
     v->work.items[v->work.count++] = object;
   else if (v->status == EBB_OK)
@@ -100,16 +99,18 @@ static word verify_slot(ebb_visitor *visitor, word *slot) {
 }
 
 static word verify_interior(ebb_visitor *visitor, word *slot) {
-  word object = object_around(visitor->space, *slot - 1, true);
+  word object = object_around(visitor->space, *slot - 1);
   verify_edge((verifier *)visitor, slot, object ? object : *slot);
   return *slot;
 }
 
 // A word that merely looks like a pointer may have come to do so since marking began.
 static void verify_ambiguous(ebb_visitor *visitor, word address) {
-  word object = object_around(visitor->space, address, true);
+  word object = object_around(visitor->space, address);
   verifier *v = (verifier *)visitor;
-  if (object && visitor->space->phase == PHASE_IDLE && !v->holder) verify_edge(v, &object, object);
+  if (object && visitor->space->phase == PHASE_IDLE && visitor->space->young_phase == YOUNG_IDLE &&
+      !v->holder)
+    verify_edge(v, &object, object);
 }
 
 void skip_weak(ebb_visitor *v, word *slot) { (void)v, (void)slot; }
@@ -117,7 +118,7 @@ void skip_reference(ebb_visitor *v, reference *ref) { (void)v, (void)ref; }
 
 static void verify_pair_if_key_lives(ebb_visitor *v, word *key, word *value) {
   word object = object_in(v->space, *key);
-  if (!object || !object_is_dead(v->space, object)) verify_slot(v, value);
+  if (!object || !cell_is_dead(v->space, object)) verify_slot(v, value);
 }
 
 static void verify_entry(void *context, entry *e) {
@@ -127,7 +128,8 @@ static void verify_entry(void *context, entry *e) {
   if (e->link && !is_object(v, e->object))
     broken(v, "stale entry", &e->object, "which is keyed by an address where there is no object");
   else if (e->kind == ENTRY_FINALIZER ||
-           (e->kind == ENTRY_WEAK_HANDLE && e->link && s->phase != PHASE_PROCESSING))
+           (e->kind == ENTRY_WEAK_HANDLE && e->link && s->phase != PHASE_PROCESSING &&
+            !cell_died_young(s, e->object)))
     verify_slot(&v->visitor, &e->object);
 }
 
@@ -138,7 +140,7 @@ static void verify_frames(verifier *v, const thread *t) {
   for (void **frame = t->fast.roots; frame && v->status == EBB_OK; frame = frame[0]) {
     bool is_gone = !t->coroutine && (word)frame >= t->stack_low &&
                    (word)frame < t->stack.view.low && t->stack.view.low < t->stack_high;
-    if (is_gone || (word)frame % WORD_BYTES || (word)frame < PAGE_BYTES || frame[0] == slow)
+    if (is_gone || (word)frame % WORD_BYTES || (word)frame < BLOCK_BYTES || frame[0] == slow)
       v->status = fail(EBB_ECORRUPT,
                        "broken root frame at %p: a block with EBB_ROOTS was left by longjmp "
                        "without ebb_roots_restore, or by a computed goto",
@@ -165,53 +167,24 @@ static void report_bad_header(verifier *v, word object) {
                    (void *)object, (void *)header_load(object));
 }
 
-static void note_large_object(void *context, word object) {
+static void check_header(void *context, word object) {
   verifier *v = context;
-  if (is_type(v, object_type(object)) && header_is_large(header_load(object)))
-    bit_set(v->starts, header_index(v->visitor.space, object));
-  else
+  const space *s = v->visitor.space;
+  size_t cell_bytes = s->pages[page_at(s, object)].cell_bytes;
+  word header = header_load(object);
+  if (!is_type(v, header_type(header)) || header_is_large(header) != (cell_bytes > EBB_SMALL_MAX) ||
+      object_bytes(object, header) > cell_bytes)
     report_bad_header(v, object);
-}
-
-// Walks the page itself, because the usual walk trusts each header.
-static void note_small_objects(verifier *v, uint32_t p) {
-  const space *s = v->visitor.space;
-  size_t index = p * PAGE_WORDS, end = index + PAGE_WORDS;
-  size_t young_end = index + (page_state(s, p) & PAGE_HAS_YOUNG ? s->pages[p].top / WORD_BYTES : 0);
-  while (index < young_end || (index = bits_find(s->used, index, end, true)) < end) {
-    word object = word_address(s, index + 1), header = header_load(object);
-    size_t words = PAGE_WORDS + 1;
-    if (header_is_filler(header))
-      words = (header >> EBB_LENGTH_SHIFT) + 1;
-    else if (!header_is_large(header) && is_type(v, header_type(header)))
-      words = object_bytes(object, header) / WORD_BYTES;
-    if (index + words > (bit_test(s->used, index) ? end : young_end)) {
-      report_bad_header(v, object);
-      return;
-    }
-    if (!header_is_filler(header)) bit_set(v->starts, index);
-    index += words;
-  }
-}
-
-static void note_objects(verifier *v) {
-  const space *s = v->visitor.space;
-  for (uint32_t p = 0; p < s->top; p++) {
-    if (!(page_state(s, p) & (PAGE_HAS_OLD | PAGE_HAS_YOUNG))) continue;
-    if (page_is_small(s, p))
-      note_small_objects(v, p);
-    else
-      page_each_object(s, p, note_large_object, v);
-  }
 }
 
 static void verify_reachable(verifier *v) {
   ebb_heap *h = v->heap;
   for (const thread *t = h->world.threads; t; t = t->next) verify_frames(v, t);
-  note_objects(v);
+  for (thread *t = h->world.threads; t; t = t->next) buffers_close_holes(t);
+  space_each_object(&h->space, check_header, v);
   if (v->status != EBB_OK) return;
-  FOR_EACH_ITEM(slot, h->world.remembered.chunks)
-  bit_set(v->remembered, word_index(&h->space, *slot));
+  FOR_EACH_ITEM(object, h->world.changed.chunks)
+  bit_set(v->changed, granule_at(&h->space, *object));
   world_visit_roots(&h->world, &v->visitor);
   world_visit_ambiguous(&h->world, &v->visitor);
   entries_each(&h->lifetime, verify_entry, v);
@@ -225,17 +198,16 @@ static void verify_reachable(verifier *v) {
 }
 
 ebb_status verify_heap(ebb_heap *h) {
-  size_t words = h->space.top * PAGE_BITMAP_WORDS;
-  uint64_t *bitmaps = calloc(3 * words + 1, sizeof *bitmaps);
+  size_t words = h->space.top * BLOCK_BITMAP_WORDS;
+  uint64_t *bitmaps = calloc(2 * words + 1, sizeof *bitmaps);
   if (!bitmaps) return fail(EBB_ENOMEM, "malloc failed while verifying");
   verifier v = {{.space = &h->space,
                  .slot = verify_slot,
                  .interior = verify_interior,
                  .ambiguous = verify_ambiguous},
                 .heap = h,
-                .starts = bitmaps,
-                .reached = bitmaps + words,
-                .remembered = bitmaps + 2 * words};
+                .reached = bitmaps,
+                .changed = bitmaps + words};
   verify_reachable(&v);
   free(bitmaps);
   free(v.work.items);

@@ -2,8 +2,6 @@
 // each entry that mentions a young object.
 #include "lifetime/lifetime.h"
 
-enum { YOUNG_ENTRY_COST = 96 };  // To a young collection, in bytes of nursery.
-
 static int64_t monotonic_milliseconds(void) { return os_now() / MILLISECOND; }
 
 void lifetime_init(lifetime *l, space *s, const ebb_options *options) {
@@ -30,10 +28,9 @@ static bool block_add(lifetime *l) {
 
 static void entry_key(lifetime *l, entry *e, word object) {
   space *s = l->space;
-  page *home = &s->pages[page_at(s, object)];
-  if (UNLIKELY(!home->has_keys)) {
-    home->has_keys = true;
-    COUNT(s->side_bytes, PAGE_BUCKETS * sizeof(void *));
+  if (UNLIKELY(!s->has_keys[block_at(s, object)])) {
+    s->has_keys[block_at(s, object)] = true;
+    COUNT(s->side_bytes, BLOCK_BUCKETS * sizeof(void *));
   }
   e->object = object;
   e->link = entry_bucket(s, object);
@@ -56,13 +53,15 @@ void entry_rekey(lifetime *l, entry *e, word object) {
 
 static void entry_make_young(thread *t, entry *e) {
   entry_block *block = entry_block_of(e);
-  bit_set(block->young, (size_t)(e - block->entries));
+  lifetime *l = t->lifetime;
+  struct young_entries *young = &block->young[l->fresh_set];
+  bit_set(young->bits, (size_t)(e - block->entries));
   // In batches, because the count is shared with allocating threads.
-  if (e->sequence % 64 == 0) COUNT(t->world->nursery_bytes, 64 * YOUNG_ENTRY_COST);
-  if (block->is_young) return;
-  block->is_young = true;
-  block->next_young = t->lifetime->young_blocks;
-  t->lifetime->young_blocks = block;
+  if (e->sequence % 64 == 0) COUNT(t->world->taken_bytes, 64 * YOUNG_ENTRY_COST);
+  if (young->is_listed) return;
+  young->is_listed = true;
+  young->next = l->young_blocks[l->fresh_set];
+  l->young_blocks[l->fresh_set] = block;
 }
 
 void entry_record_roots(space *s, entry *e) {
@@ -87,7 +86,7 @@ entry *entry_add(thread *t, entry_kind kind, word object, word owner, word data)
   l->finalizer_count += kind == ENTRY_FINALIZER;
   if (object) entry_key(l, e, object);
   word held = entry_holds_data(e) ? object_in(s, data) : 0;
-  if ((object && object_is_young(s, object)) || (held && object_is_young(s, held)))
+  if ((object && cell_is_young(s, object)) || (held && cell_is_young(s, held)))
     entry_make_young(t, e);
   if (held) entry_record_roots(s, e);
   return e;
@@ -103,7 +102,7 @@ entry *entry_find(const lifetime *l, entry_kind kind, word object, word owner) {
 void entry_free(lifetime *l, entry *e) {
   entry_block *block = entry_block_of(e);
   entry_unkey(e);
-  bit_clear(block->young, (size_t)(e - block->entries));
+  for (int set = 0; set < 2; set++) bit_clear(block->young[set].bits, (size_t)(e - block->entries));
   POKE(l->entry_count, l->entry_count - 1);
   l->finalizer_count -= e->kind == ENTRY_FINALIZER;
   e->kind = ENTRY_FREE;
@@ -171,25 +170,45 @@ void entries_each_polling(thread *t, entry_fn each, void *context) {
   spin_unlock(&l->lock);
 }
 
-void entries_each_young(lifetime *l, entry_fn each, void *context) {
-  for (entry_block *block = l->young_blocks; block; block = block->next_young)
-    for (size_t i = 0; i * 64 < BLOCK_ENTRIES; i++)
-      for (uint64_t young = block->young[i]; young; young &= young - 1)
-        each(context, &block->entries[i * 64 + lowest_bit(young)]);
+void entries_take_snapshot(lifetime *l) {
+  ASSERT(!l->young_blocks[!l->fresh_set]);
+  l->young_cursor = (entry_cursor){l->young_blocks[l->fresh_set], 0};
+  l->fresh_set = !l->fresh_set;
 }
 
-void entries_make_old(lifetime *l) {
-  for (; l->young_blocks; l->young_blocks = l->young_blocks->next_young) {
-    l->young_blocks->is_young = false;
-    memset(l->young_blocks->young, 0, sizeof l->young_blocks->young);
+entry *entry_cursor_next_judged(const lifetime *l, entry_cursor *cursor) {
+  while (cursor->block) {
+    const struct young_entries *young = &cursor->block->young[!l->fresh_set];
+    cursor->index = (uint32_t)bits_find(young->bits, cursor->index, BLOCK_ENTRIES, true);
+    if (cursor->index < BLOCK_ENTRIES) return &cursor->block->entries[cursor->index++];
+    *cursor = (entry_cursor){young->next, 0};
   }
+  return NULL;
+}
+
+bool entries_retire_judged(lifetime *l, entry_fn each, void *context) {
+  entry_block *block = l->young_blocks[!l->fresh_set];
+  if (!block) return false;
+  struct young_entries *young = &block->young[!l->fresh_set];
+  for (size_t i = 0; each && (i = bits_find(young->bits, i, BLOCK_ENTRIES, true)) < BLOCK_ENTRIES;
+       i++)
+    each(context, &block->entries[i]);
+  l->young_blocks[!l->fresh_set] = young->next;
+  *young = (struct young_entries){0};
+  return true;
 }
 
 void entries_rekey_page(lifetime *l, uint32_t p) {
-  entry **buckets = entry_bucket(l->space, page_start(l->space, p));
-  for (size_t i = 0; l->space->pages[p].has_keys && i < PAGE_BUCKETS; i++)
-    while (buckets[i])
-      entry_rekey(l, buckets[i], object_now_at((stale_address){buckets[i]->object}));
+  const space *s = l->space;
+  for (uint32_t b = p; b < p + s->pages[p].block_count; b++) {
+    for (size_t i = 0; s->has_keys[b] && i < BLOCK_BUCKETS; i++) {
+      for (entry *e = entry_bucket(s, block_start(s, b))[i], *next; e; e = next) {
+        next = e->next;
+        word now = object_now_at((stale_address){e->object});
+        if (now != e->object) entry_rekey(l, e, now);
+      }
+    }
+  }
 }
 
 // One empty block is kept, or a single pin would thrash.
@@ -200,7 +219,8 @@ void entries_trim(thread *t) {
   l->open_blocks = NULL;
   size_t count = 0;
   for (entry_block **link = &l->blocks, *block; (block = *link);) {
-    if (!block->in_use && !block->is_young && !l->passes && count++ > 0) {
+    if (!block->in_use && !block->young[0].is_listed && !block->young[1].is_listed && !l->passes &&
+        count++ > 0) {
       *link = block->next;
       block->next = empty;
       empty = block;

@@ -3,24 +3,32 @@
 // A value whose key is unmarked waits in an entry under that key, and marking the key wakes it, so
 // the fixed point takes linear time in any order. The waiter sets HEADER_AWAITED and then reads the
 // key's marks; the marker sets a mark and then reads the header. All are seq_cst, so one of them
-// sees the other.
+// sees the other. The same goes for `has_awaited_keys`, without which a key that holds no
+// references would be marked unread.
 #include "lifetime/lifetime.h"
 
 static bool is_marked_in(const space *s, const uint64_t *bits, word object) {
-  size_t index = header_index(s, object);
+  size_t index = granule_at(s, object);
   return SEQ_LOAD(bits[index / 64]) & bit_of(index);
+}
+
+static void shade_value(thread *t, word gray_value) {
+  word value = gray_value & ~(word)GRAY_KEPT;
+  uint8_t flags = flags_at(t->space, value);
+  if (needs_full_mark(t->space, value, flags)) shade_full(t, value, flags, gray_value & GRAY_KEPT);
 }
 
 // The value is as strong as the weaker of the ephemeron and the key. False if it may yet be
 // stronger.
 static bool value_follow_key(thread *t, word gray_value, word key_tag) {
-  gray_push(t, gray_value | key_tag);
+  shade_value(t, gray_value | key_tag);
   return !key_tag || (gray_value & GRAY_KEPT);
 }
 
 void ephemeron_await(thread *t, word key, word value, word tag) {
   space *s = t->space;
   spin_lock(&t->lifetime->lock);
+  if (!s->has_awaited_keys) SEQ_STORE(s->has_awaited_keys, true);
   SEQ_OR(*header_of(key), HEADER_AWAITED);
   bool is_settled = false;
   if (is_marked_in(s, s->mark, key))
@@ -28,7 +36,7 @@ void ephemeron_await(thread *t, word key, word value, word tag) {
   else if (s->has_kept && is_marked_in(s, s->kept, key))
     is_settled = value_follow_key(t, value | tag, GRAY_KEPT);
   // With no memory to wait in, the value lasts one cycle more.
-  if (!is_settled && !entry_add(t, ENTRY_AWAITED, key, 0, value | tag)) gray_push(t, value | tag);
+  if (!is_settled && !entry_add(t, ENTRY_AWAITED, key, 0, value | tag)) shade_value(t, value | tag);
   spin_unlock(&t->lifetime->lock);
 }
 
@@ -45,7 +53,7 @@ void ephemerons_wake(thread *t, word key, word tag) {
 
 static bool slot_is_dead(const space *s, const word *slot) {
   word object = object_in(s, PEEK(*slot));
-  return object && object_is_dead(s, object);
+  return object && cell_is_dead(s, object);
 }
 
 void ephemeron_clear_if_dead(const space *s, word *key, word *value) {

@@ -3,8 +3,8 @@
 // All state that is keyed by an address is an entry in one table. Entries never move and are
 // chained by address range, so re-keying one needs no memory and the table is never resized.
 //
-// Invariant: the entries of a dead object are pruned before its address is reused or any old object
-// moves, and a young collection touches only entries that mention a young object.
+// Invariant: the entries of a dead object are pruned before its address is reused or any object
+// moves, and a young cycle touches only entries that mention a young object.
 #ifndef EBB_LIFETIME_LIFETIME_H
 #define EBB_LIFETIME_LIFETIME_H
 
@@ -41,16 +41,21 @@ typedef struct entry {
 } entry;
 
 #define ENTRY_BLOCK_BYTES ((size_t)32 * KIB)
-enum { BLOCK_ENTRIES = 678 };
+enum { BLOCK_ENTRIES = 676, BLOCK_ENTRY_WORDS = (BLOCK_ENTRIES + 63) / 64 };
 
 // Aligned to its size, so that an entry leads to its block.
 typedef struct entry_block {
   struct lifetime *lifetime;
-  struct entry_block *next, *next_open, *next_young;
+  struct entry_block *next, *next_open;
   entry *free;
   uint32_t in_use, ever_used;
-  bool is_young;
-  uint64_t young[(BLOCK_ENTRIES + 63) / 64];
+  // Which entries mention a young object. One set is for those made since the last snapshot, and
+  // the other for the young cycle that is running.
+  struct young_entries {
+    struct entry_block *next;
+    bool is_listed;
+    uint64_t bits[BLOCK_ENTRY_WORDS];
+  } young[2];
   entry entries[BLOCK_ENTRIES];
 } entry_block;
 _Static_assert(sizeof(entry_block) <= ENTRY_BLOCK_BYTES - 32, "a block leaves malloc its header");
@@ -96,12 +101,15 @@ typedef struct lifetime {
   chunk_list weak_holders;       // Likewise, objects whose trace function visits weak slots.
 
   _Alignas(64) spinlock lock;  // Guards the rest, the entries, and every queue.
-  entry_block *blocks, *open_blocks, *young_blocks;
+  entry_block *blocks, *open_blocks;
+  entry_block *young_blocks[2];
+  bool fresh_set;  // Of those two.
   size_t entry_count, finalizer_count;
   uint64_t sequence, sequence_at_decision;
   entry_cursor root_cursor, final_cursor, prune_cursor;
-  unsigned passes;          // Other cursors, whose blocks must not be freed.
-  entry_list becoming_due;  // Found by this cycle, and not to run until its clearing is done.
+  entry_cursor young_cursor;  // For the young cycle's roots.
+  unsigned passes;            // Other cursors, whose blocks must not be freed.
+  entry_list becoming_due;    // Found by this cycle, and not to run until its clearing is done.
   entry_list due, dead_types;
   bool due_is_sorted;
   size_t overdue;  // Of `due`, how many were there before the last cycle added its own.
@@ -127,9 +135,11 @@ INTERNAL entry *entry_list_take(entry_list *list);
 typedef void (*entry_fn)(void *context, entry *e);
 INTERNAL void entries_each(lifetime *l, entry_fn each, void *context);
 INTERNAL void entries_each_polling(thread *t, entry_fn each, void *context);  // Safepoint; locks.
-INTERNAL void entries_each_young(lifetime *l, entry_fn each, void *context);
-INTERNAL void entries_make_old(lifetime *l);
-INTERNAL void entries_rekey_page(lifetime *l, uint32_t p);  // After its objects are forwarded.
+INTERNAL void entries_take_snapshot(lifetime *l);
+INTERNAL entry *entry_cursor_next_judged(const lifetime *l, entry_cursor *cursor);
+// Calls `each`, if given, on one block's entries of the young cycle, and forgets that they are.
+INTERNAL bool entries_retire_judged(lifetime *l, entry_fn each, void *context);
+INTERNAL void entries_rekey_page(lifetime *l, uint32_t p);  // Those whose keys are forwarded.
 INTERNAL void entries_trim(thread *t);  // Safepoint; takes the lock. Only when no cycle needs them.
 
 #define ANY_OWNER UINTPTR_MAX
@@ -153,7 +163,9 @@ static inline bool entry_holds_data(const entry *e) {
 
 // The key is dead or, for a finalizer, no longer live. What must run goes on `due`.
 INTERNAL void entry_expire(lifetime *l, entry *e, entry_list *due);
-INTERNAL bool entries_prune_some(lifetime *l);  // Takes the lock. False when there is none left.
+// These two take the lock, and are false when there is none left.
+INTERNAL bool entries_prune_some(lifetime *l);
+INTERNAL bool entries_prune_young_some(lifetime *l);
 INTERNAL void due_publish(lifetime *l, entry_list *due);
 INTERNAL void due_rebuild(lifetime *l);  // From the table, after a fork has lost part of the list.
 INTERNAL void dead_types_free(lifetime *l);  // Once no instance is left to sweep.

@@ -41,8 +41,8 @@ void entry_expire(lifetime *l, entry *e, entry_list *due) {
 static bool entry_has_expired(const lifetime *l, const entry *e) {
   if (e->kind == ENTRY_FREE || !e->link) return false;
   if (e->kind == ENTRY_AWAITED) return true;
-  if (e->kind != ENTRY_FINALIZER) return object_is_dead(l->space, e->object);
-  return e->sequence <= l->sequence_at_decision && !object_is_live(l->space, e->object);
+  if (e->kind != ENTRY_FINALIZER) return cell_is_dead(l->space, e->object);
+  return e->sequence <= l->sequence_at_decision && !cell_is_live(l->space, e->object);
 }
 
 bool entries_prune_some(lifetime *l) {
@@ -52,6 +52,27 @@ bool entries_prune_some(lifetime *l) {
     if (entry_has_expired(l, e)) entry_expire(l, e, &l->becoming_due);
   spin_unlock(&l->lock);
   return count;
+}
+
+typedef struct {
+  lifetime *lifetime;
+  entry_list due;
+} young_pruning;
+
+static void prune_if_it_died_young(void *context, entry *e) {
+  young_pruning *pruning = context;
+  if (e->link && cell_died_young(pruning->lifetime->space, e->object))
+    entry_expire(pruning->lifetime, e, &pruning->due);
+}
+
+bool entries_prune_young_some(lifetime *l) {
+  young_pruning pruning = {l, {0}};
+  bool may_have_died = l->space->young_phase == YOUNG_SWEEPING;
+  spin_lock_politely(&l->lock);
+  bool worked = entries_retire_judged(l, may_have_died ? prune_if_it_died_young : NULL, &pruning);
+  due_publish(l, &pruning.due);
+  spin_unlock(&l->lock);
+  return worked;
 }
 
 void due_publish(lifetime *l, entry_list *due) {

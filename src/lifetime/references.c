@@ -41,8 +41,8 @@ void discoveries_publish(lifetime *l, const discoveries *found) {
 
 static bool referent_is_lost(const space *s, const reference *ref, word referent) {
   word object = object_in(s, referent);
-  return object && (reference_strength(ref) == EBB_PHANTOM ? object_is_dead(s, object)
-                                                           : !object_is_live(s, object));
+  return object && (reference_strength(ref) == EBB_PHANTOM ? cell_is_dead(s, object)
+                                                           : !cell_is_live(s, object));
 }
 
 static word referent_now(const space *s, const reference *ref) {
@@ -55,8 +55,11 @@ static word referent_now(const space *s, const reference *ref) {
 word weak_read(thread *t, const word *slot, bool keeps) {
   const space *s = t->space;
   word bits = LOAD_ACQUIRE(*slot);  // As ebb_load_acquire.
-  word object = s->phase == PHASE_PROCESSING ? object_in(s, bits) : 0;
-  if (object && object_is_dead(s, object)) return 0;
+  bool may_be_dead = s->phase == PHASE_PROCESSING || s->young_phase == YOUNG_SWEEPING;
+  word object = may_be_dead ? object_in(s, bits) : 0;
+  if (object && s->phase == PHASE_PROCESSING && cell_is_dead(s, object)) return 0;
+  // A young sweep may have got to the page since the slot was read, but has then cleared the slot.
+  if (object && (cell_died_young(s, object) || !LOAD_ACQUIRE(*slot))) return 0;
   if (keeps) shade(t, bits);
   return bits;
 }

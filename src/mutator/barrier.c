@@ -1,153 +1,155 @@
-// The write barrier's slow path. A store into an old object keeps three invariants:
+// The write barrier's slow path. A store keeps two invariants:
 //
-//   1. Every old slot that holds a young object is remembered, by slot or by its object, unless
-//      this nursery is to be promoted in place.
-//   2. Whatever was reachable when marking began is marked when it ends. The overwritten value is
-//      shaded, or the program could move the only path to it behind the marker. Objects promoted
-//      meanwhile are born marked, so stores into young objects log nothing.
-//   3. Slots that point into sparse pages are recorded: see heap/sparse.c.
+//   1. A slot that has been written since the last snapshot has a dirty card. So the next young
+//      cycle finds every old slot that holds a young object, or that points into a sparse page.
+//   2. Whatever was reachable at a cycle's snapshot is marked when it ends. The overwritten value
+//   is
+//      shaded, or the program could move the only path to it behind the marker.
 //
-// A store is no safepoint, so each of these has a way out when its buffer cannot grow.
+// A store is no safepoint, so shading has a way out when its stack cannot grow.
 #include "mutator/thread.h"
 
-// What a remembered slot or object costs a young collection, in bytes of nursery.
-enum { REMEMBERED_SLOT_COST = 16, CHANGED_OBJECT_COST = 256 };
-
-void barrier_configure(thread *t) {
-  bool reports_all = t->space->phase == PHASE_MARKING || t->world->checks_calls;
-  t->least_recorded = t->world->remembers ? PAGE_YOUNG : PAGE_SPARSE;
-  t->fast.watched = reports_all ? PAGE_FREE : t->least_recorded;
+static bool is_marking(const space *s) {
+  return s->phase == PHASE_MARKING || s->young_phase == YOUNG_MARKING;
 }
 
-void gray_overflow(thread *t, word item) {
+void barrier_configure(thread *t) {
+  const space *s = t->space;
+  t->logs_stores = is_marking(s);
+  t->fast.cards = s->cards;
+  t->fast.plain_bytes = t->logs_stores || t->world->checks_calls ? 0 : s->word_count * WORD_BYTES;
+}
+
+// ---- Shading
+
+void gray_overflow(thread *t, cycle_kind kind, word item) {
   space *s = t->space;
-  word object = item & ~(word)GRAY_TAGS;
-  if (item & GRAY_AMBIGUOUS) object = object_around(s, object, false);
-  if (!object) return;
-  if (!(item & GRAY_ELEMENTS)) {
-    word header = header_load(object);
-    size_t bytes = object_bytes(object, header);
-    if (!object_claim(s, item & GRAY_KEPT ? s->kept : s->mark, object, header, bytes)) return;
-    COUNT(t->world->marked_bytes, bytes);
-  }
   COUNT(t->world->mark_overflows, 1);
-  chore_add(s, CHORE_RESCAN, home_page(s, object));
+  chore_add(s, kind == CYCLE_YOUNG ? CHORE_RESCAN_YOUNG : CHORE_RESCAN_FULL, page_at(s, item));
+}
+
+// A full chunk goes where the markers will find it.
+static void make_room_to_shade(thread *t, cycle_kind kind) {
+  if (UNLIKELY(t->gray[kind].top == t->gray[kind].ceiling))
+    stack_publish(&t->space->pool, &t->gray[kind], &t->world->gray[kind]);
+}
+
+// Each cycle has its own objects, so the age says which one needs to know.
+void shade(thread *t, word bits) {
+  space *s = t->space;
+  word object = t->logs_stores ? object_in(s, bits) : 0;
+  if (!object) return;
+  BUSY(t);
+  uint8_t flags = flags_at(s, object);
+  if (s->young_phase == YOUNG_MARKING && needs_young_mark(s, object, flags)) {
+    make_room_to_shade(t, CYCLE_YOUNG);
+    shade_young(t, object, flags);
+  } else if (s->phase == PHASE_MARKING && needs_full_mark(s, object, flags)) {
+    make_room_to_shade(t, CYCLE_FULL);
+    shade_full(t, object, flags, 0);
+  }
 }
 
 // Testing marks in batches overlaps the cache misses, and most are marked already.
 NOINLINE void shade_overwritten(thread *t) {
   const space *s = t->space;
+  const uint64_t *marks = s->phase == PHASE_MARKING ? s->mark : s->old;
+  BUSY(t);
   for (size_t i = 0; i < t->overwritten_count; i++)
-    __builtin_prefetch(&s->mark[word_index(s, t->overwritten[i]) / 64]);
-  for (size_t i = 0; i < t->overwritten_count; i++) shade(t, t->overwritten[i]);
+    __builtin_prefetch(&marks[granule_at(s, t->overwritten[i]) / 64]);
+  for (size_t i = 0; i < t->overwritten_count; i++) {
+    word object = object_in(s, t->overwritten[i]);
+    if (object && !bit_test(marks, granule_at(s, object))) shade(t, object);
+  }
   t->overwritten_count = 0;
 }
 
-void shade(thread *t, word bits) {
-  space *s = t->space;
-  word object = s->phase == PHASE_MARKING ? object_in(s, bits) : 0;
-  if (!object || object_is_live(s, object)) return;
-  BUSY(t);
-  if (UNLIKELY(t->gray.top == t->gray.ceiling)) stack_publish(&s->pool, &t->gray, &t->world->gray);
-  gray_push(t, object);
+// ---- Stores
+
+ALWAYS_INLINE void log_overwritten(thread *t, word before) {
+  if (!before || !t->logs_stores) return;
+  t->overwritten[t->overwritten_count] = before;
+  if (UNLIKELY(++t->overwritten_count == OVERWRITTEN_MAX)) shade_overwritten(t);
 }
 
-static NOINLINE void remember_in_new_chunk(thread *t, word *slot) {
-  world *w = t->world;
-  chunk_pool *pool = &t->space->pool;
-  if (PEEK(w->remembered_overflowed)) return;
-  COUNT(w->nursery_bytes, t->remembered.top ? CHUNK_WORDS * REMEMBERED_SLOT_COST : 0);
-  bool has_share = COUNT(w->remembered_chunks, 1) < w->remembered_chunks_most;
-  if (has_share && stack_push(pool, &t->remembered, (word)slot)) return;
-  POKE(w->remembered_overflowed, true);
-  stack_clear(pool, &t->remembered);
+ALWAYS_INLINE void dirty_card(const thread *t, const word *slot) {
+  POKE(t->fast.cards[((word)slot - t->fast.base) / CARD_BYTES], 1);
 }
 
-// Keeps the three invariants for an old slot that has gone from `before` to `value`.
-ALWAYS_INLINE void report_store(thread *t, word *slot, word before, word value) {
-  space *s = t->space;
-  if (s->phase == PHASE_MARKING && before) {
-    t->overwritten[t->overwritten_count++] = before;
-    if (UNLIKELY(t->overwritten_count == OVERWRITTEN_MAX)) shade_overwritten(t);
-  }
-  word object = object_in(s, value);
-  if (!object || state_at(s, object) < t->least_recorded) return;
-  if (!object_is_young(s, object)) {
-    sparse_record_if_needed(s, object, (word)slot);
-    return;
-  }
-  word old = object_in(s, before);
-  if (old && object_is_young(s, old)) return;  // It is remembered already.
-  if (UNLIKELY(t->remembered.top == t->remembered.ceiling))
-    remember_in_new_chunk(t, slot);
+static NOINLINE void check_slot(thread *t, word *slot, word value) {
+  if (space_contains(t->space, (word)slot))
+    check_store(t, slot, value);
   else
-    *t->remembered.top++ = (word)slot;
+    check_not_foreign(t, (word)slot, "a barrier");
 }
 
-ALWAYS_INLINE bool slot_is_old(const space *s, const word *slot) {
-  return LIKELY(state_at(s, (word)slot) == PAGE_OLD) || !slot_is_young(s, (word)slot);
+ALWAYS_INLINE bool slot_has_barrier(thread *t, word *slot, word value) {
+  if (UNLIKELY(t->checks_calls)) check_slot(t, slot, value);
+  return space_contains(t->space, (word)slot);
 }
 
-ALWAYS_INLINE bool store_needs_report(thread *t, word *slot, word value) {
-  if (!space_contains(t->space, (word)slot)) {
-    if (UNLIKELY(t->checks_calls)) check_not_foreign(t, (word)slot, "a barrier");
-    return false;
-  }
-  if (UNLIKELY(t->checks_calls)) check_store(t, slot, value);
-  return slot_is_old(t->space, slot);
-}
-
-ALWAYS_INLINE void store_and_report(thread *t, word *slot, word value, bool is_old) {
-  BUSY(t);
-  // acquire: pairs with the store of a young object, and so shows the state of its page.
+ALWAYS_INLINE void store_with_barrier(thread *t, word *slot, word value) {
+  // acquire: pairs with the store of a new object, and so shows the flags of its page.
   word before = LOAD_ACQUIRE(*slot);
+  dirty_card(t, slot);
   STORE_RELEASE(*slot, value);  // As in ebb_store.
-  if (is_old) report_store(t, slot, before, value);
+  log_overwritten(t, before);
 }
 
-void barrier_update(thread *t, word *slot, word value) {
-  store_and_report(t, slot, value, slot_is_old(t->space, slot));
-}
+void barrier_update(thread *t, word *slot, word value) { store_with_barrier(t, slot, value); }
 
 void ebb_store_slow(ebb_thread *t, void *slot, void *value) {
-  if (store_needs_report(thread_of(t), slot, (word)value))
-    store_and_report(thread_of(t), slot, (word)value, true);
+  BUSY(thread_of(t));
+  if (LIKELY(slot_has_barrier(thread_of(t), slot, (word)value)))
+    store_with_barrier(thread_of(t), slot, (word)value);
   else
     STORE_RELEASE(*(word *)slot, (word)value);
 }
 
-int ebb_cas(ebb_thread *t, void *slot, void *expected, void *desired) {
-  bool is_old = store_needs_report(thread_of(t), slot, (word)desired);
-  BUSY(thread_of(t));
+int ebb_cas(ebb_thread *self, void *slot, void *expected, void *desired) {
+  thread *t = thread_of(self);
+  bool has_barrier = slot_has_barrier(t, slot, (word)desired);
+  BUSY(t);
   word before = (word)expected;
   if (!SEQ_CAS(*(word *)slot, before, (word)desired)) return 0;
-  if (is_old) report_store(thread_of(t), slot, before, (word)desired);
+  if (has_barrier) dirty_card(t, slot);
+  if (has_barrier) log_overwritten(t, before);
   return 1;
 }
 
-void *ebb_exchange(ebb_thread *t, void *slot, void *value) {
-  bool is_old = store_needs_report(thread_of(t), slot, (word)value);
-  BUSY(thread_of(t));
+void *ebb_exchange(ebb_thread *self, void *slot, void *value) {
+  thread *t = thread_of(self);
+  bool has_barrier = slot_has_barrier(t, slot, (word)value);
+  BUSY(t);
   word before = SEQ_SWAP(*(word *)slot, (word)value);
-  if (is_old) report_store(thread_of(t), slot, before, (word)value);
+  if (has_barrier) dirty_card(t, slot);
+  if (has_barrier) log_overwritten(t, before);
   return (void *)before;
 }
 
-void ebb_copy_refs(ebb_thread *t, void *to, const void *from, size_t count) {
-  if (!count) return;
-  void **target = to;
+// Word by word, since markers and other threads may be reading.
+void ebb_copy_refs(ebb_thread *self, void *to, const void *from, size_t count) {
+  thread *t = thread_of(self);
+  word *target = to;
   const word *source = from;
-  if (!store_needs_report(thread_of(t), to, *source))
+  if (!count) return;
+  if (!slot_has_barrier(t, target, *source)) {
     memmove(to, from, count * WORD_BYTES);
-  else if ((word)to < (word)from)
-    for (size_t i = 0; i < count; i++) (ebb_store)(t, target + i, ebb_load_acquire(source + i));
+    return;
+  }
+  BUSY(t);
+  for (size_t i = 0; t->checks_calls && i < count; i++) check_slot(t, target + i, source[i]);
+  for (size_t i = 0; t->logs_stores && i < count; i++) log_overwritten(t, LOAD_ACQUIRE(target[i]));
+  for (size_t i = 0; i < count; i += CARD_BYTES / WORD_BYTES) dirty_card(t, target + i);
+  dirty_card(t, target + count - 1);
+  if ((word)to < (word)from)
+    for (size_t i = 0; i < count; i++) STORE_RELEASE(target[i], LOAD_ACQUIRE(source[i]));
   else
-    for (size_t i = count; i-- > 0;) (ebb_store)(t, target + i, ebb_load_acquire(source + i));
+    for (size_t i = count; i-- > 0;) STORE_RELEASE(target[i], LOAD_ACQUIRE(source[i]));
 }
 
 void remember_change(thread *t, word object) {
-  COUNT(t->world->nursery_bytes, CHANGED_OBJECT_COST);
-  if (stack_push(&t->space->pool, &t->changed, object)) return;
-  POKE(t->world->changed_overflowed, true);
-  POKE(t->world->remembered_overflowed, true);
+  COUNT(t->world->taken_bytes, CHANGED_OBJECT_COST);
+  if (!stack_push(&t->space->pool, &t->changing, object))
+    chore_add(t->space, CHORE_CHANGING, block_at(t->space, object));
 }

@@ -1,6 +1,6 @@
 // The program's side of the handshake that carrier.h describes. It uses no signals.
 //
-// The inline paths poll by way of `limit`. A stopper zeroes it after setting its claim, and its
+// The inline paths poll by way of `may_run`. A stopper zeroes it after setting its claim, and its
 // owner reads the claim after setting it, so a request is never overwritten.
 #include "mutator/thread.h"
 
@@ -28,7 +28,7 @@ static void stop_running(carrier *c, thread_state state) {
     if (t->stack_high && !t->keeps_view)
       view_capture(&t->stack.view, t->stack.top, THREAD_VIEW_WORDS, thread_stack_base(t));
     t->keeps_view = false;
-    POKE(t->fast.limit, 0);
+    POKE(t->fast.may_run, 0);
     t->fast.is_parked = state == THREAD_PARKED;
     if (state == THREAD_STILL) SEQ_ADD(t->world->still_threads, 1);
   }
@@ -88,7 +88,7 @@ void carrier_hold_still(carrier *c) {
   if (c->state == THREAD_RUNNING) stop_running(c, THREAD_STILL);
 }
 
-// A pause that has been asked for cannot have begun. The limits stay zero, so it will be polled
+// A pause that has been asked for cannot have begun. `may_run` stays zero, so it will be polled
 // for.
 void carrier_move_on(carrier *c) {
   if (c->state != THREAD_STILL) return;
@@ -101,9 +101,8 @@ void carrier_move_on(carrier *c) {
 
 void thread_arm(thread *t) {
   if (t->world->always_polls || t->owes_pacing) return;
-  word end = t->sample_limit ? size_min(t->sample_limit, t->buffer.end) : t->buffer.end;
-  SEQ_STORE(t->fast.limit, end ? end : 1);
-  if (thread_asked_to_stop(t->carrier, CLAIM_MOVE) || fork_is_under_way()) POKE(t->fast.limit, 0);
+  SEQ_STORE(t->fast.may_run, UINTPTR_MAX);
+  if (thread_asked_to_stop(t->carrier, CLAIM_MOVE) || fork_is_under_way()) POKE(t->fast.may_run, 0);
 }
 
 void thread_poll(thread *t) {

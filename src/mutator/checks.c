@@ -9,7 +9,7 @@
 bool address_is_stale(const space *s, word address) {
   if (address == POISON) return true;
   if (!space_contains(s, address)) return false;
-  if (!(state_at(s, address) & (PAGE_HAS_OLD | PAGE_HAS_YOUNG))) return true;
+  if (!flags_at(s, address)) return true;
   if (!s->poisons) return false;
   word there = 0;
   checker_read_words(&there, (word *)address, 1);
@@ -55,7 +55,7 @@ void refuse_target(thread *t, const void *target, const char *call) {
   word object = object_in(t->space, (word)target);
   if (!target)
     fail(EBB_EINVAL, "%s: the object is NULL", call);
-  else if (!object || state_at(t->space, object) == PAGE_FREE)
+  else if (!object || !flags_at(t->space, object))
     fail(EBB_EINVAL, "%s: %p is not an object of this heap", call, target);
   else
     fail(EBB_EIDENTITY, "%s: %s is a value type, and has no identity", call,

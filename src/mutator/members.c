@@ -8,7 +8,6 @@ void world_init(world *w, space *s, const ebb_options *options) {
   w->always_polls = options->stress;
   w->checks_calls = options->stress || options->verify == EBB_ON;
   w->cores = os_core_count();
-  w->remembers = true;
 }
 
 void world_destroy(world *w) {
@@ -31,11 +30,8 @@ bool world_join(thread *t) {
   space *s = w->space;
   t->space = s;
   t->checks_calls = w->checks_calls;
-  t->fast = (ebb_thread){.cursor = 1,
-                         .base = s->base,
-                         .page_mask = s->state_count - 1,
-                         .page_states = s->states,
-                         .heap_bytes = s->word_count * WORD_BYTES};
+  t->fast.base = s->base;
+  t->fast.heap_bytes = s->word_count * WORD_BYTES;
   carrier *c = carrier_current();
   carrier_park(c);
   claim_take(&w->claim);
@@ -51,11 +47,10 @@ bool world_join(thread *t) {
 
 void thread_hand_in(thread *t) {
   chunk_pool *pool = &t->space->pool;
-  buffer_retire(t);
   shade_overwritten(t);
-  stack_publish(pool, &t->remembered, &t->world->remembered);
-  stack_publish(pool, &t->changed, &t->world->changed);
-  stack_publish(pool, &t->gray, &t->world->gray);
+  stack_publish(pool, &t->changing, &t->world->changing);
+  for (cycle_kind kind = 0; kind < CYCLE_KINDS; kind++)
+    stack_publish(pool, &t->gray[kind], &t->world->gray[kind]);
 }
 
 void thread_forget_callbacks(thread *t) {
@@ -67,8 +62,7 @@ void thread_forget_callbacks(thread *t) {
 
 void world_drop(thread *t) {
   world *w = t->world;
-  // Nobody will fill the rest of its page, and a program may attach for every callback.
-  if (t->buffer.start) COUNT(w->nursery_bytes, -t->fast.cursor % PAGE_BYTES);
+  buffers_retire(t);
   thread_hand_in(t);
   thread **link = &w->threads;
   while (*link != t) link = &(*link)->next;

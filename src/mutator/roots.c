@@ -188,7 +188,7 @@ ebb_status ebb_root_callback_remove(ebb_thread *t, ebb_roots_fn visit, void *dat
   return fail(EBB_EINVAL, "no such root callback is registered");
 }
 
-// Each young collection ends by calling ebb_will_change on every open object again.
+// Each pause that collects ends by calling ebb_will_change on every open object again.
 ebb_status ebb_open(ebb_thread *t, void *object) {
   world *w = thread_of(t)->world;
   word target = target_of(thread_of(t), object, true, __func__);

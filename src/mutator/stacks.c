@@ -17,7 +17,6 @@ NOINLINE void view_capture(stack_view *view, word *top, size_t capacity, word hi
   __asm__ __volatile__("" ::: "memory");  // A tail call would pop them first.
 }
 
-// Oldest frames first, so that addresses tend to rise and lookups walk little.
 static void words_visit(ebb_visitor *v, word low, word high, void *side_stack) {
   enum { BATCH = 64 };
   word batch[BATCH], start = 0, end = 0;
@@ -70,16 +69,8 @@ const ebb_type *coroutine_type(void) {
   return &type;
 }
 
-// Listed even if it is young, since a young collection needs its pins before it copies anything.
-static void coroutine_will_change(thread *t, word coroutine) {
-  if (!object_is_young(t->space, coroutine))
-    ebb_will_change(&t->fast, (void *)coroutine);
-  else if (!(SEQ_OR(*header_of(coroutine), HEADER_CHANGING) & HEADER_CHANGING))
-    remember_change(t, coroutine);
-}
-
 static void coroutine_clear(thread *t, ebb_coroutine *coroutine) {
-  coroutine_will_change(t, (word)coroutine);
+  ebb_will_change(&t->fast, coroutine);
   coroutine->roots = NULL;
   coroutine->view = (stack_view){0};
 }
@@ -90,7 +81,7 @@ void ebb_coroutine_switch(ebb_thread *self, ebb_coroutine *to) {
   check_call(t, to, __func__);
   if (from == to) return;
   BUSY(t);
-  if (from) coroutine_will_change(t, (word)from);
+  if (from) ebb_will_change(self, from);
   *(from ? &from->roots : &t->home_roots) = self->roots;
   if (t->world->is_conservative && from)
     view_capture(&from->view, from->top, COROUTINE_VIEW_WORDS, from->stack_high);

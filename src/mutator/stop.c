@@ -17,7 +17,7 @@
 static void ask_to_stop(const thread *t) {
   spin_lock(&t->carrier->lock);
   for (thread *sibling = t->carrier->active; sibling; sibling = sibling->sibling)
-    SEQ_STORE(sibling->fast.limit, 0);
+    SEQ_STORE(sibling->fast.may_run, 0);
   spin_unlock(&t->carrier->lock);
 }
 

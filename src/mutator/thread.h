@@ -7,7 +7,9 @@
 #define EBB_MUTATOR_THREAD_H
 
 #include "heap/scan.h"
+#include "memory/buffer.h"
 #include "mutator/carrier.h"
+#include "policy/policy.h"
 
 typedef struct {
   word *items;
@@ -58,7 +60,7 @@ typedef struct callback_record {
   saved_view views[];  // Of each thread that the callback set running.
 } callback_record;
 
-enum { OVERWRITTEN_MAX = 128 };
+enum { OVERWRITTEN_MAX = 128, BUFFER_COUNT = EBB_CELL_KINDS * SIZE_CLASSES };
 
 typedef struct thread {
   ebb_thread fast;
@@ -67,18 +69,20 @@ typedef struct thread {
   struct lifetime *lifetime;
   ebb_heap *heap;
 
-  hole buffer;             // Its cursor is out of date: fast.cursor has it.
-  hole medium;             // For objects that do not fit the buffer's holes.
-  size_t allocated;        // Not yet added to the world's counts.
-  uint64_t reported;       // Added to them.
-  size_t sample_rate;      // The profiler's, as it last saw it.
-  uint64_t next_sample;    // In bytes that it has allocated,
-  word sample_limit;       // and as an address in the buffer. 0 for none.
-  stack remembered;        // Old slots that may hold young objects.
-  stack changed;           // Objects that are CHANGING.
-  stack gray;              // See GRAY_*.
-  word_list monitors;      // Pairs: an object that it has locked, and how many times.
-  uint8_t least_recorded;  // The least page state of a value whose slot the barrier records.
+  uint64_t loaded[(BUFFER_COUNT + 63) / 64];  // Which buffers have a page.
+  size_t allocated;                           // Not yet added to the world's count.
+  size_t unpaced_bytes;                       // Taken since it last looked at the cycles.
+
+  // For the profiler.
+  bool is_sampling, has_sample;  // The second is about the cell that it took last.
+  size_t sample_rate;            // As it last saw it.
+  size_t until_sample;           // Bytes of holes.
+  size_t (*draw_gap)(struct thread *t);
+
+  word_list monitors;       // Pairs: an object that it has locked, and how many times.
+  stack changing;           // Objects that are CHANGING.
+  stack gray[CYCLE_KINDS];  // See GRAY_*.
+  bool logs_stores;         // Some cycle is marking.
   size_t overwritten_count;
   word overwritten[OVERWRITTEN_MAX];  // Values that are yet to be shaded.
 
@@ -104,7 +108,7 @@ typedef struct thread {
 
   // Work that it does while parked, which the child of a fork must take over.
   bool has_due_entries;  // Off the list of those that are due.
-  uint32_t unmade_span, unmade_pages;
+  uint32_t unmade_page, unmade_blocks;
 
   struct entry *parked;  // See lifetime/parking.c.
   bell woken;
@@ -129,8 +133,6 @@ typedef struct world {
   bool is_conservative, checks_calls, always_polls;
   bool is_torn;  // By a fork: see api/fork.c.
   unsigned cores;
-  size_t remembered_chunks_most;
-  bool remembers;  // False while the nursery is to be promoted in place.
 
   thread *threads;  // Guarded by the claim.
   unsigned program_threads;
@@ -144,14 +146,13 @@ typedef struct world {
   bool fork_waits;  // For the claim.
   bell arrivals;    // A thread has stopped running, or one of those two has changed.
 
-  _Alignas(64) size_t nursery_bytes;  // Allocation, and other work for the next young collection.
+  // Since the last snapshot: the room in pages handed out, and other work for a young cycle.
+  _Alignas(64) size_t taken_bytes;
   uint64_t allocated_bytes;
-  size_t remembered_chunks;
-  bool remembered_overflowed, changed_overflowed;
-  chunk_list remembered, changed;
+  chunk_list changing;  // Since the last pause,
+  chunk_list changed;   // and between the last snapshot and that.
 
-  _Alignas(64) chunk_list gray;
-  size_t marked_bytes;
+  _Alignas(64) chunk_list gray[CYCLE_KINDS];
   uint64_t mark_overflows;
 
   _Alignas(64) spinlock roots_lock;
@@ -226,7 +227,7 @@ INTERNAL bool world_join(thread *t);  // Safepoint. From then on `t` runs on the
 INTERNAL void world_drop(thread *t);  // With the claim. Frees `t`, which no carrier lists.
 // The caller is parked and `t` is blocked. `to` is the caller's carrier, or NULL for none.
 INTERNAL void thread_move_to(thread *t, carrier *to, const char *call);
-INTERNAL void thread_hand_in(thread *t);  // Retires its buffers and publishes its stacks.
+INTERNAL void thread_hand_in(thread *t);  // Publishes its stacks.
 INTERNAL void thread_forget_callbacks(thread *t);
 
 // ---- registry.c
@@ -260,33 +261,59 @@ INTERNAL void fork_lapse_if_stuck(fork_watch *watch);
 
 // ---- buffers.c. None is a safepoint.
 
-// Memory for a small object from the pages that the thread has, or 0.
-INTERNAL word buffer_take(thread *t, size_t bytes);
-INTERNAL bool buffer_refill(thread *t, size_t bytes, bool holes_first);
-INTERNAL void buffer_retire(thread *t);
-INTERNAL void buffer_report(thread *t);  // Adds what it has allocated to the world's counts.
-
-static inline size_t buffer_unreported(const thread *t) {
-  return t->allocated + (t->medium.cursor - t->medium.start) +
-         (t->buffer.start ? t->fast.cursor - t->buffer.start : 0);
-}
+// A cell from the page that the thread has, or 0.
+INTERNAL word buffer_take(thread *t, unsigned kind, unsigned size_class);
+INTERNAL bool buffer_refill(thread *t, unsigned kind, unsigned size_class);  // After that fails.
+INTERNAL void buffers_note_lone_cell(thread *t, size_t object_bytes, size_t page_bytes);
+INTERNAL void buffers_report(thread *t);  // Adds what it has allocated to the world's count.
+INTERNAL size_t buffers_unreported(thread *t);
+// The thread is the caller, or is stopped. After the first, every `allocated` cell has an object.
+INTERNAL void buffers_close_holes(thread *t);
+INTERNAL void buffers_retire(thread *t);  // Gives up its pages too.
 
 // ---- barrier.c
 
-// An entry on a gray stack is an object, plus:
+// An object is marked when it is found. What then waits on a gray stack is its address, plus:
 enum {
-  GRAY_ELEMENTS = 1,   // it is the address of an element, from which to go on scanning
-  GRAY_KEPT = 2,       // it was reached only from an object that awaits finalization
-  GRAY_AMBIGUOUS = 4,  // it is any address, which may lie in an object
+  GRAY_ELEMENTS = 1,  // it is the address of an element, from which to go on scanning
+  GRAY_KEPT = 2,      // it was reached only from an object that awaits finalization
+  GRAY_CARD = 4,      // it merely lies on a dirty card, so its trace function is not to be called
   GRAY_TAGS = 7,
 };
-INTERNAL void gray_overflow(thread *t, word item);
-ALWAYS_INLINE void gray_push(thread *t, word item) {
-  if (UNLIKELY(!stack_push(&t->space->pool, &t->gray, item))) gray_overflow(t, item);
+INTERNAL void gray_overflow(thread *t, cycle_kind kind, word item);
+ALWAYS_INLINE void gray_push(thread *t, cycle_kind kind, word item) {
+  if (UNLIKELY(!stack_push(&t->space->pool, &t->gray[kind], item))) gray_overflow(t, kind, item);
 }
-INTERNAL void shade(thread *t, word bits);  // While marking, keeps the object for this cycle.
+
+// In these, `flags` are those of the object's page.
+ALWAYS_INLINE bool needs_young_mark(const space *s, word object, uint8_t flags) {
+  return (flags & s->judged_flag) && !bit_test(s->old, granule_at(s, object));
+}
+
+ALWAYS_INLINE bool needs_full_mark(const space *s, word object, uint8_t flags) {
+  return flags && !bit_test(s->mark, granule_at(s, object)) &&
+         !((flags & s->young_flags) && !cell_is_old(s, object));
+}
+
+// A full cycle that is running will not trace it, and must not take it for dead.
+ALWAYS_INLINE void shade_young(thread *t, word object, uint8_t flags) {
+  space *s = t->space;
+  if (UNLIKELY(space_has_marks(s))) bit_claim(s->mark, granule_at(s, object));
+  if (bit_claim(s->old, granule_at(s, object)) && (flags & PAGE_TRACED))
+    gray_push(t, CYCLE_YOUNG, object);
+}
+
+// One without references is not even read, unless it may be a key: see lifetime/ephemerons.c.
+ALWAYS_INLINE void shade_full(thread *t, word object, uint8_t flags, word tag) {
+  space *s = t->space;
+  if (bit_claim(tag ? s->kept : s->mark, granule_at(s, object)) &&
+      ((flags & PAGE_TRACED) || UNLIKELY(SEQ_LOAD(s->has_awaited_keys))))
+    gray_push(t, CYCLE_FULL, object | tag);
+}
+
+INTERNAL void shade(thread *t, word bits);  // Keeps the object for whichever cycle is marking.
 INTERNAL void shade_overwritten(thread *t);
-INTERNAL void barrier_configure(thread *t);  // After the phase or `remembers` changes.
+INTERNAL void barrier_configure(thread *t);  // After a snapshot, or the end of marking.
 INTERNAL void barrier_update(thread *t, word *slot, word value);  // ebb_store, for a heap slot.
 INTERNAL void remember_change(thread *t, word object);
 
@@ -310,7 +337,7 @@ INTERNAL void refuse_target(thread *t, const void *target, const char *call);
 static inline word target_of(thread *t, const void *target, bool needs_identity, const char *call) {
   if (UNLIKELY(t->checks_calls)) check_call_slow(t, (word)target, call);
   word object = object_in(t->space, (word)target);
-  if (LIKELY(object && state_at(t->space, object) != PAGE_FREE &&
+  if (LIKELY(object && flags_at(t->space, object) &&
              !(needs_identity && (object_type(object)->flags & EBB_TYPE_VALUE_))))
     return object;
   refuse_target(t, target, call);

@@ -60,6 +60,10 @@ static inline unsigned lowest_bit(uint64_t bits) { return (unsigned)__builtin_ct
 static inline unsigned highest_bit(uint64_t bits) { return 63 - (unsigned)__builtin_clzll(bits); }
 static inline size_t count_ones(uint64_t bits) { return (size_t)__builtin_popcountll(bits); }
 
+static inline bool is_all_zero(const void *start, size_t bytes) {
+  return !*(const char *)start && memcmp(start, (const char *)start + 1, bytes - 1) == 0;
+}
+
 // Spreads a word's bits over the result's.
 static inline uint32_t scramble(uint64_t bits) {
   bits = (bits ^ (bits >> 31)) * UINT64_C(0x9e3779b97f4a7c15);

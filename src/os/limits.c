@@ -87,7 +87,9 @@ static size_t cgroup_limit(const char *controller, limit_fn limit_of) {
 // ---- The limits
 
 size_t os_memory_limit(void) {
-  return size_min((size_t)sysconf(_SC_PHYS_PAGES) * os_page_bytes(),
+  struct rlimit data = {RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_DATA, &data);  // It counts all private memory that may be written.
+  return size_min(size_min((size_t)sysconf(_SC_PHYS_PAGES) * os_page_bytes(), data.rlim_cur),
                   cgroup_limit("memory", memory_of_group));
 }
 

@@ -36,6 +36,6 @@ void os_prefault(word start, size_t bytes) {
   madvise((void *)low, start + bytes - low, MADV_POPULATE_WRITE);
 }
 
-void os_prefer_huge_pages(word start, size_t bytes) {
-  madvise((void *)start, bytes, MADV_HUGEPAGE);
+void os_advise_huge_pages(word start, size_t bytes, bool wants_them) {
+  madvise((void *)start, bytes, wants_them ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }

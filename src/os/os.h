@@ -25,7 +25,7 @@ INTERNAL void os_unreserve(word start, size_t bytes);
 INTERNAL bool os_commit(word start, size_t bytes);
 INTERNAL bool os_release(word start, size_t bytes);  // On success, whole OS pages read as zero.
 INTERNAL void os_prefault(word start, size_t bytes);
-INTERNAL void os_prefer_huge_pages(word start, size_t bytes);
+INTERNAL void os_advise_huge_pages(word start, size_t bytes, bool wants_them);
 
 // ---- checkers.c: what ASan and Valgrind are told.
 
@@ -86,7 +86,7 @@ INTERNAL void os_each_code_mapping(void (*each)(void *context, const code_mappin
 
 // ---- limits.c
 
-INTERNAL size_t os_memory_limit(void);        // The least of RAM and the cgroup limits.
+INTERNAL size_t os_memory_limit(void);        // The least of RAM, RLIMIT_DATA and cgroups.
 INTERNAL size_t os_address_space_left(void);  // Under RLIMIT_AS, or SIZE_MAX.
 INTERNAL unsigned os_core_count(void);        // Those that it may run on, or its CPU quota if less.
 

@@ -1,104 +1,223 @@
-// The pacer.
+// The pacer. The goal is the live data plus headroom, which holds the nursery and what grows old
+// between full cycles. Each gets as much as makes its kind of cycle cheap, up to a bound.
 //
-// A snapshot collector keeps what is promoted during a cycle until the end of the next, so the heap
-// peaks at the live data plus twice the runway. The runway is therefore at most half the headroom,
-// and a program that would overrun it marks for itself.
+// A cycle starts early enough to end at the goal, and a program that would overrun it marks too.
 #include "policy/policy.h"
 
-#define HEADROOM_LEAST (4 * MIB)
-#define HEADROOM_FOR_ANY_HEAP (36 * MIB)
-enum { PERCENT_LEAST = 50, PERCENT_BUSY = 78, PERCENT_MOST = 92, PERCENT_STEP = 14 };
+// The bound on the headroom, of which the first part is for each thread that allocates at once.
+// More buys little time, and less costs much.
+#define HEADROOM_FOR_ANY_HEAP (16 * MIB)
+enum { HEADROOM_PERCENT = 50 };
+
+#define NURSERY_LEAST (4 * MIB)  // Below this, a cycle's fixed costs show.
+#define GROWTH_LEAST (2 * MIB)
+#define WAKING_BYTES MIB  // What a program allocates while a marker wakes.
+#define EXTERNAL_LEAST (16 * MIB)
+
+enum {
+  // A cycle is cheap if the program runs this many times as long between two as one takes.
+  YOUNG_RARITY = 8,
+  CACHED_YOUNG_RARITY = 64,
+  FULL_RARITY = 3,
+  STOPPED_RARITY = 8,       // For a cycle that the program has to wait for.
+  NURSERY_MOST_PARTS = 32,  // Of the live data: see nursery_wanted.
+  GROWTH_LEAST_PARTS = 12,  // Of the live data, however rarely a full cycle is needed.
+  CHEAP_NURSERY_PARTS = 4,  // Of the bound, which then leaves most to what grows old.
+  // Old objects die even if none is added. After so many heapfuls, finding them costs a few
+  // percent.
+  TURNOVERS_MOST = 32,
+  LIMIT_RESERVE_PARTS = 6,  // Of the room under heap_max, kept for a cycle that runs late.
+  YOUNG_FAILURES_MOST = 5,  // The rest doubles with each.
+  FRAGMENTED_PARTS = 8,     // Of the goal, by which free cells may take the heap past it.
+};
+
+static size_t scaled_by(size_t bytes, double factor) {
+  double result = (double)bytes * factor;
+  return result < (double)(SIZE_MAX / 1024) ? (size_t)result : SIZE_MAX / 1024;
+}
 
 static size_t headroom(const pacer *p) { return size_less(p->goal, p->live); }
 
-// A program that could fill all the headroom during one marking will do much of that marking
-// anyway. Then a shorter runway, which leaves less floating garbage, means fewer cycles.
-static size_t longest_runway(const pacer *p) {
-  double parts = 2 * (double)p->lead / (double)(headroom(p) + 1);
-  return (size_t)((double)headroom(p) / (parts < 2 ? 2 : parts > 5 ? 5 : parts));
+static size_t headroom_for_threads(const pacer *p) {
+  return size_max(p->threads, 1) * HEADROOM_FOR_ANY_HEAP;
 }
 
-pacer pacer_new(size_t limit, unsigned markers) {
-  pacer p = {.limit = limit, .markers = markers, .percent = PERCENT_LEAST};
-  pacer_set_nursery(&p, 0);
+// One that no longer fits the processor's cache slows the program, so it has to be needed more. And
+// where a fixed share survives, no size makes a cycle cheap.
+static size_t nursery_wanted(const pacer *p) {
+  size_t lead = p->cycles[CYCLE_YOUNG].lead, cached = headroom_for_threads(p);
+  size_t large = size_min(YOUNG_RARITY * lead, 2 * cached + p->live / NURSERY_MOST_PARTS);
+  return size_max(size_max(NURSERY_LEAST, size_min(CACHED_YOUNG_RARITY * lead, cached)), large);
+}
+
+// What grows old during a full cycle, if young ones go on beside it.
+static size_t promotion_lead(const pacer *p) {
+  return scaled_by(p->cycles[CYCLE_FULL].lead, p->survival);
+}
+
+static size_t headroom_most(const pacer *p) {
+  size_t room = size_less(p->limit, p->live);
+  size_t most = p->percent ? p->live / 100 * p->percent + NURSERY_LEAST
+                           : p->live / 100 * HEADROOM_PERCENT + headroom_for_threads(p);
+  return size_min(most, room - room / LIMIT_RESERVE_PARTS);
+}
+
+// Then the heap need not be as large as it may, and a full cycle need not free what young ones
+// would.
+static bool young_cycles_are_cheap(const pacer *p) {
+  return !p->young_rest && nursery_wanted(p) <= headroom_most(p) / CHEAP_NURSERY_PARTS;
+}
+
+static void resize(pacer *p) {
+  size_t growth =
+      size_max(GROWTH_LEAST + p->live / GROWTH_LEAST_PARTS, FULL_RARITY * promotion_lead(p));
+  size_t most = headroom_most(p);
+  p->nursery = young_cycles_are_cheap(p) ? nursery_wanted(p) : most;
+  p->goal = p->live + (p->percent ? most : size_min(p->nursery + growth, most));
+}
+
+pacer pacer_new(size_t limit, unsigned markers, size_t percent) {
+  pacer p = {.limit = limit, .markers = markers, .percent = percent};
+  resize(&p);
   return p;
 }
 
-// Memory buys time only while marking is a real share of it: eight leads keep a marker busy for
-// about a seventh of the time.
-void pacer_set_nursery(pacer *p, size_t nursery) {
-  size_t wanted = size_max(8 * p->lead, size_max(HEADROOM_LEAST, p->live / 5 * 2)) + nursery;
-  size_t most = p->live / 100 * p->percent + HEADROOM_FOR_ANY_HEAP;
-  size_t room = size_less(p->limit, p->live);
-  p->goal = p->live + size_min(size_min(wanted, most), room - room / 6);
+// ---- When
+
+// Free cells of sizes that are no longer asked for have taken it past its goal.
+bool pacer_is_fragmented(const pacer *p, heap_usage now) {
+  size_t slack = p->goal / FRAGMENTED_PARTS;
+  return now.footprint > p->goal + slack && now.footprint - now.occupied > slack;
 }
 
-// The goal is reached when the holes run out, or sooner if what misses them fills the rest.
-size_t pacer_occupied(const pacer *p, size_t footprint, size_t holes, double miss_share) {
-  size_t occupied = size_less(footprint, holes);
-  if (footprint > p->goal + p->goal / 16) return footprint;
-  if (miss_share < 0.05) return occupied;
-  double room = (double)size_less(p->goal, footprint) / miss_share;
-  return size_max(occupied, size_less(p->goal, (size_t)room));
+static bool wants_full(const pacer *p) {
+  if (p->young_rest || p->allocated / TURNOVERS_MOST > p->goal) return true;
+  size_t room = size_less(headroom(p), p->promoted);
+  if (!young_cycles_are_cheap(p)) return room < headroom(p) / 2;
+  return room < p->nursery + size_min(promotion_lead(p), (headroom(p) - p->nursery) / 2);
 }
 
-bool pacer_should_start(const pacer *p, size_t occupied, size_t promoted) {
-  size_t lead = size_min(p->markers ? p->lead + p->lead / 4 : SIZE_MAX, longest_runway(p));
+// How long before the goal a cycle starts. With no marker, it is only to spread the work out.
+static size_t early_start(const pacer *p, cycle_kind kind, size_t room) {
+  size_t lead = p->cycles[kind].lead;
+  return p->markers ? size_min(lead + lead / 4 + WAKING_BYTES, room / 3) : room / 8;
+}
+
+cycle_kind pacer_cycle_due(const pacer *p, heap_usage now, cycle_kind running) {
+  if (running == CYCLE_FULL)
+    return p->runs_young_beside && now.taken >= p->nursery ? CYCLE_YOUNG : CYCLE_NONE;
+  // If moving is no help, that must not keep it collecting all the time.
+  if (pacer_is_fragmented(p, now) && p->allocated + now.taken > headroom(p) / 3) return CYCLE_FULL;
+  cycle_kind kind = wants_full(p) ? CYCLE_FULL : CYCLE_YOUNG;
+  if (young_cycles_are_cheap(p) && (kind == CYCLE_FULL || now.taken >= p->nursery)) return kind;
+  size_t room = size_less(p->goal, size_less(now.occupied, now.taken));
   // A heap that stays over its goal, such as one full of pins, must not collect without end.
-  return occupied + lead >= p->goal && promoted > headroom(p) / 8;
+  if (now.taken + (kind == CYCLE_FULL ? p->allocated : 0) < headroom(p) / 8) return CYCLE_NONE;
+  bool is_due = now.occupied + early_start(p, kind, room) >= p->goal ||
+                (kind == CYCLE_YOUNG && now.taken >= p->nursery);
+  return is_due ? kind : CYCLE_NONE;
 }
 
-void pacer_start(pacer *p, size_t occupied) {
-  size_t room = size_less(p->limit, occupied) / 4 * 3;
-  size_t runway = size_max(size_less(p->goal, occupied), headroom(p) / 7);
-  p->occupied = size_max(occupied, p->live);
-  p->runway = size_min(size_min(runway, longest_runway(p)), room / 4 * 3) + 1;
-  p->extension = size_min((p->occupied - p->live) / 2, size_less(room, p->runway) / 2) + 1;
+void pacer_start(pacer *p, cycle_kind kind, heap_usage now, int64_t program_ns) {
+  if (now.taken >= WAKING_BYTES)
+    p->rate = (double)now.taken / (double)(program_ns > 0 ? program_ns : 1);
+  // A goal below the bound is only thrift, and not worth slowing the program for.
+  size_t room = size_less(p->live + headroom_most(p), now.occupied);
+  if (kind == CYCLE_FULL) p->runs_young_beside = p->markers && young_cycles_are_cheap(p);
+  if (kind == CYCLE_FULL && p->runs_young_beside) room = size_less(room, p->nursery);
+  size_t most = size_less(p->limit, now.occupied) / 2;
+  p->cycles[kind].runway = size_min(size_max(room, p->nursery / 8), most) + 1;
+  p->cycles[kind].used = 0;
 }
 
-bool pacer_is_behind(const pacer *p, size_t promoted, size_t marked) {
-  double expected = (double)p->live, due = 0;
-  if (promoted <= p->runway) {
-    // The first eighth is free, so that a marker has time to wake.
-    due = expected * ((double)promoted / (double)p->runway * 8 - 1) / 7;
-  } else {
-    double share = (double)(promoted - p->runway) / (double)p->extension;
-    if (share >= 1) return true;
-    due = expected + ((double)p->occupied - expected) * share;
-  }
-  return (double)marked < due;
+bool pacer_expects_short_young_cycle(const pacer *p) {
+  return !p->markers || p->cycles[CYCLE_YOUNG].work_ns < 2 * WORK_IN_PAUSE_NS;
 }
 
-// More memory is for a program that keeps the marker busy, and the last of it for one that has had
-// to mark for itself. A heap that is growing says little, and a fragmented one needs the room.
-static size_t next_percent(const pacer *p, cycle_report report) {
-  size_t wanted = PERCENT_LEAST;
-  if (report.marking_ns * 3 > report.program_ns) wanted = PERCENT_BUSY;
-  if (report.pacing_ns * 20 > report.program_ns) wanted = PERCENT_MOST;
-  if (report.is_fragmented) return PERCENT_LEAST;
-  if (report.marked > p->live + p->live / 4) return p->percent;
-  return wanted > p->percent ? size_min(wanted, p->percent + PERCENT_STEP)
-                             : size_max(wanted, p->percent - PERCENT_STEP / 4);
+// A young cycle beside a full one frees most of what is taken, so only its survivors count.
+bool pacer_is_behind(const pacer *p, cycle_kind kind, heap_usage now, size_t work) {
+  const cycle_history *cycle = &p->cycles[kind];
+  bool counts_all = kind == CYCLE_YOUNG || !p->runs_young_beside;
+  size_t used = cycle->used + (counts_all ? now.taken : scaled_by(now.taken, p->survival));
+  return used > cycle->runway ||
+         (double)work * (double)cycle->runway < (double)cycle->work * (double)used;
 }
 
-void pacer_finish(pacer *p, cycle_report report, size_t nursery) {
-  double rate = (double)report.promoted / (double)(report.program_ns > 0 ? report.program_ns : 1);
-  double lead = rate * (double)report.marking_ns / (p->markers ? p->markers : 1);
-  size_t measured = lead < (double)p->limit ? (size_t)lead : p->limit;
+// ---- What a cycle teaches
+
+static void learn_from_young(pacer *p, cycle_report report) {
+  p->promoted += report.survived;
+  p->cycles[CYCLE_FULL].used += report.survived;
+  if (report.allocated < p->nursery / 4) return;  // Cut short, so it says little about the next.
+  p->survival = (double)report.survived / (double)(report.allocated + 1);
+  bool has_failed = p->cycles[CYCLE_YOUNG].yield < p->cycles[CYCLE_FULL].yield;
+  p->young_failures =
+      has_failed ? (unsigned)size_min(p->young_failures + 1, YOUNG_FAILURES_MOST) : 0;
+  p->young_rest = has_failed ? 1U << p->young_failures : 0;
+}
+
+void pacer_finish(pacer *p, cycle_kind kind, cycle_report report) {
+  cycle_history *cycle = &p->cycles[kind];
+  size_t judged = report.allocated + (kind == CYCLE_FULL ? p->live + p->promoted : 0);
+  size_t lead = size_min(scaled_by((size_t)report.work_ns, p->rate / (p->markers ? p->markers : 1)),
+                         p->limit);
   // Quick to rise and slow to fall: a late start costs more than an early one.
-  p->lead = size_max(measured, (measured + p->lead) / 2);
-  p->percent = next_percent(p, report);
-  p->live = report.marked;
-  p->marking_ns = report.marking_ns;
-  pacer_set_nursery(p, nursery);
+  cycle->lead = size_max(lead, cycle->lead - (cycle->lead - size_min(lead, cycle->lead)) / 4);
+  cycle->work = report.work;
+  cycle->work_ns = report.work_ns;
+  cycle->yield = (double)size_less(judged, report.survived) / (double)(report.work_ns + 1);
+  p->allocated += report.allocated;
+  if (kind == CYCLE_YOUNG) {
+    learn_from_young(p, report);
+  } else {
+    // A heap that is growing has nothing to free, whichever kind of cycle looks.
+    if (report.survived > p->live + (p->promoted + report.allocated) / 4 * 3) cycle->yield = 0;
+    bool is_worth_more = cycle->yield > p->cycles[CYCLE_YOUNG].yield;
+    p->young_rest = is_worth_more ? (unsigned)size_less(p->young_rest, 1) : 0;
+    p->live = report.survived;
+    p->promoted = p->allocated = 0;
+  }
+  resize(p);
 }
 
-double pacer_marking_ns_per_byte(const pacer *p) {
-  return (double)p->marking_ns / (double)(headroom(p) + 1);
+// Programs that switch to libgc are used to Boehm's heaps, which are tightest where there is little
+// to scan.
+void pacer_finish_stopped(pacer *p, cycle_report report, size_t scanned, int64_t program_ns) {
+  cycle_history *cycle = &p->cycles[CYCLE_FULL];
+  size_t lead = scaled_by(report.allocated,
+                          (double)report.work_ns / (double)(program_ns > 0 ? program_ns : 1));
+  lead = size_min(lead, p->limit);
+  cycle->lead = size_max(lead, (lead + cycle->lead) / 2);
+  p->live = report.survived;
+  size_t wanted = size_max(STOPPED_RARITY * cycle->lead, size_max(NURSERY_LEAST, p->live / 5 * 2));
+  size_t most = size_min(2 * p->live + 10 * MIB, p->live / 2 + scanned / 5 * 2 + 24 * MIB);
+  size_t room = size_less(p->limit, p->live);
+  if (p->percent) wanted = most = headroom_most(p);
+  p->goal = p->live + size_min(size_min(wanted, most), room - room / LIMIT_RESERVE_PARTS);
 }
 
-bool pacer_is_at_limit(const pacer *p) { return p->goal + headroom(p) / 4 > p->limit; }
+// ---- Memory
+
+bool pacer_is_short(const pacer *p, heap_usage now) {
+  return now.footprint + headroom(p) / 2 > p->limit;
+}
+
+// That packs every size tightly, into the lowest blocks. But it needs room for a second copy.
+bool pacer_may_move_all(const pacer *p, heap_usage now) {
+  return p->live <= NURSERY_LEAST && now.footprint + 2 * NURSERY_LEAST <= p->limit;
+}
+
+// The goal wavers, and memory that is given back has to be faulted in again.
+size_t pacer_memory_worth_keeping(const pacer *p, heap_usage now) {
+  return size_max(p->goal, now.footprint) + HEADROOM_FOR_ANY_HEAP + p->goal / 16;
+}
+
+// Enough that the program need not wait for a page fault, but none that the goal has no use for.
+size_t pacer_memory_worth_warming(const pacer *p, heap_usage now) {
+  return size_min(size_less(size_min(p->goal, p->live + p->promoted + p->nursery), now.footprint),
+                  NURSERY_LEAST);
+}
 
 size_t pacer_external_trigger(const pacer *p, size_t retained) {
-  return retained + size_max(16 * MIB, (retained + p->live) / 4);
+  return retained + size_max(EXTERNAL_LEAST, (retained + p->live) / 4);
 }

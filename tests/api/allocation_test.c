@@ -265,7 +265,7 @@ TEST(the_statistics_count_what_happened) {
   ebb_collect(t, EBB_YOUNG);
   ebb_stats young = stats_of(t);
   assert_in_range(young.allocated_bytes, 20000 * NODE_BYTES, 21000 * NODE_BYTES);
-  assert_in_range(young.moved_bytes, 10000 * NODE_BYTES, 10100 * NODE_BYTES);
+  assert_int_equal(young.moved_bytes, 0);
   assert_true(young.young_collections >= 1 && young.full_collections == 0);
   ebb_collect(t, EBB_FULL);
   ebb_stats full = stats_of(t);
@@ -274,6 +274,8 @@ TEST(the_statistics_count_what_happened) {
   assert_in_range(full.committed_bytes, full.live_bytes, full.heap_max);
   assert_true(full.pause_count > young.pause_count && young.pause_count > 0);
   assert_in_range(full.pause_max_ns, 1, full.pause_total_ns);
+  move_everything(t);
+  assert_in_range(stats_of(t).moved_bytes, 10000 * NODE_BYTES, 10100 * NODE_BYTES);
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -15,7 +15,7 @@ static size_t count_pages(node *const *nodes) {
   static uintptr_t pages[COUNT];
   size_t count = 0;
   for (size_t i = 0; i < ebb_length(nodes); i++) {
-    uintptr_t page = (uintptr_t)nodes[i] >> EBB_PAGE_SHIFT;
+    uintptr_t page = (uintptr_t)nodes[i] / (64 * KIB);
     size_t k = 0;
     while (k < count && pages[k] != page) k++;
     if (nodes[i] && k == count) pages[count++] = page;

@@ -51,7 +51,10 @@ TEST_WITH("heap_max=16M", a_program_runs_as_usual_under_a_hold_until_the_heap_is
     uint64_t cycles = stats_of(t).full_collections;
     make_garbage(t, scaled(40 * MIB));
     assert_int_equal(stats_of(t).full_collections, cycles);
-    for (int i = 0; i < 6; i++) list = new_list(t, 3 * MIB / NODE_BYTES);
+    for (int i = 0; i < 6; i++) {
+      list = new_list(t, 3 * MIB / NODE_BYTES);
+      ebb_collect(t, EBB_YOUNG);
+    }
     assert_true(stats_of(t).full_collections > cycles);
     assert_true(is_whole_list(list, 3 * MIB / NODE_BYTES));
   }
@@ -239,6 +242,22 @@ TEST_WITHOUT_HEAP(with_no_collector_threads_the_program_does_the_work_in_slices)
   assert_true(stats_of(own).pacing_slices > stats_of(own).full_collections);
   assert_int_equal(stats_of(own).memory_stalls + stats_of(own).compactions, 0);
   close_heap(own);
+}
+
+TEST(old_garbage_is_collected_though_nothing_more_grows_old) {
+  ebb_handle *watch = ebb_weak_handle_new(t, new_old_node(t, 0));
+  for (size_t i = 0; i < 1000 && !is_gone(t, watch); i++) new_bytes(t, MIB);
+  assert_true(is_gone(t, watch));
+}
+
+TEST_WITH("gc_threads=0 pause=1ms", large_objects_pay_for_marking_as_small_ones_do) {
+  skip_if_sanitized();
+  node **nodes = new_numbered_nodes(t, 1000000);
+  EBB_ROOTS(t, nodes);
+  for (size_t i = 0; i < 200; i++) {
+    ebb_store(t, &nodes[0]->left, new_bytes(t, 8 * MIB));
+    require(stats_of(t).committed_bytes < 128 * MIB);
+  }
 }
 
 TEST_IN_EVERY_MODE("", old_garbage_is_collected_unasked_and_without_compaction) {

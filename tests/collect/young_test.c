@@ -1,9 +1,8 @@
-// Young collections: copying, promotion in place, and giving up at the deadline.
-#include <time.h>
-
+// Young cycles: what they keep and free, within one pause and beside the program.
+#include "collect/heap.h"
 #include "support/support.h"
 
-TEST(a_young_collection_copies_survivors_and_leaves_nothing_young) {
+TEST(a_young_collection_keeps_survivors_in_place_and_leaves_nothing_young) {
   node *moved = new_list(t, 100), *pinned = NULL, **large = NULL;
   EBB_ROOTS(t, moved, pinned, large);
   pinned = new_node(t, 0);
@@ -13,14 +12,14 @@ TEST(a_young_collection_copies_survivors_and_leaves_nothing_young) {
   assert_true(ebb_is_young(t, moved) && ebb_is_young(t, pinned) && ebb_is_young(t, large));
   ebb_collect(t, EBB_YOUNG);
   assert_false(ebb_is_young(t, moved) || ebb_is_young(t, pinned) || ebb_is_young(t, large));
-  assert_int_not_equal(disguised(moved), before);
+  assert_int_equal(disguised(moved), before);
   assert_true(is_whole_list(moved, 100));
 }
 
 TEST(a_young_collection_keeps_sharing_and_cycles) {
   build_graph(t, "root -> A -> B -> A, A -> C -> C, B -> C");
   ebb_collect(t, EBB_YOUNG);
-  assert_true(stats_of(t).moved_bytes > 0);
+  make_garbage(t, MIB);
   expect_graph("root -> A -> B -> A, A -> C -> C, B -> C");
 }
 
@@ -68,11 +67,12 @@ static void store_new_beside_old(ebb_thread *t, bool pins) {
     node *young = new_list(t, 2), *holder = old[i % COUNT];
     require(!holder->left || is_whole_list(holder->left, 2));
     ebb_store(t, &holder->left, young);
-    if (((uintptr_t)young ^ (uintptr_t)holder) >> EBB_PAGE_SHIFT) continue;
+    if (((uintptr_t)young ^ (uintptr_t)holder) / BLOCK_BYTES) continue;
     beside_old++;
     assert_true(ebb_is_young(t, young) && !ebb_is_young(t, holder));
   }
-  assert_true(beside_old > 0);
+  // Under a memory checker, free cells stay poisoned for longer than this.
+  assert_true(beside_old > 0 || ebb_heap_of(t)->space.is_checked);
   assert_true(has_numbered_nodes(old, COUNT));
 }
 
@@ -85,119 +85,165 @@ TEST_WITH("moving=off", a_store_from_an_old_object_to_a_young_one_on_its_page_is
   store_new_beside_old(t, false);
 }
 
-TEST(a_nursery_that_mostly_survives_is_promoted_in_place) {
-  size_t length = 1500000;
-  node *list = new_list(t, length);
-  assert_true(is_whole_list(list, length));
-  assert_true(stats_of(t).promotions_in_place > 0);
-  assert_in_range(stats_of(t).moved_bytes, 0, length * NODE_BYTES / 2);
+// ---- Beside the program. No collector thread runs, so a cycle stays where a test leaves it.
+
+#define BY_HAND "gc_threads=0"
+
+static void begin_young_cycle(ebb_thread *t) {
+  pause_record p;
+  pause_begin(&p, thread_of(t), CAUSE_REQUEST);
+  changes_end(ebb_heap_of(t));
+  young_start(&p);
+  p.has_collected = true;
+  pause_end(&p);
 }
 
-// ---- Undo. A trace function that outstays the goal makes the deadline come at a known point.
+// With `decides_only`, the entries and cells of the dead are left as they are.
+static void advance_young_cycle(ebb_thread *t, bool decides_only) {
+  ebb_heap *h = ebb_heap_of(t);
+  pause_record p;
+  pause_begin(&p, thread_of(t), CAUSE_REQUEST);
+  changes_end(h);
+  while (decides_only && cycle_step(thread_of(t), CYCLE_YOUNG, EBB_FOREVER)) {
+  }
+  if (decides_only) h->space.young_phase = YOUNG_SWEEPING;
+  if (!decides_only) require(young_advance(&p, EBB_FOREVER));
+  p.has_collected = true;
+  pause_end(&p);
+}
 
-static bool is_dawdling;
+static void end_young_cycle(ebb_thread *t) {
+  advance_young_cycle(t, false);
+  assert_ok(ebb_verify(t));
+}
+
+TEST_WITH(BY_HAND, what_is_allocated_during_a_cycle_is_neither_freed_nor_made_old_by_it) {
+  node *holder = new_node(t, 0);
+  EBB_ROOTS(t, holder);
+  begin_young_cycle(t);
+  ebb_handle *dropped = ebb_weak_handle_new(t, new_node(t, 1));
+  ebb_store(t, &holder->left, new_list(t, 3));
+  ebb_handle *held = ebb_weak_handle_new(t, holder->left);
+  end_young_cycle(t);
+  assert_true(!ebb_is_young(t, holder) && ebb_is_young(t, holder->left) && !is_gone(t, dropped));
+  ebb_collect(t, EBB_YOUNG);
+  assert_true(is_gone(t, dropped) && !is_gone(t, held) && is_whole_list(holder->left, 3));
+}
+
+static void trace_left(ebb_visitor *v, void *object) { ebb_visit(v, &((node *)object)->left); }
+
+static void hide_in_a_new_object(ebb_thread *t, const ebb_type *type, bool is_old) {
+  node *from = ebb_new(t, type), *to = NULL;
+  EBB_ROOTS(t, from, to);
+  if (is_old) ebb_collect(t, EBB_YOUNG);
+  node *list = new_list(t, 3);
+  ebb_will_change(t, from);
+  ebb_handle *watch = ebb_weak_handle_new(t, from->left = list);
+  begin_young_cycle(t);
+  to = new_node(t, 0);
+  to->left = from->left;
+  if (type->trace) {
+    ebb_will_change(t, from);
+    from->left = NULL;
+  } else {
+    ebb_store(t, &from->left, NULL);
+  }
+  advance_young_cycle(t, false);
+  assert_false(is_gone(t, watch));
+  assert_true(is_whole_list(to->left, 3));
+}
+
+TEST_WITH(BY_HAND, nothing_can_be_hidden_from_a_young_cycle) {
+  static const ebb_type traced = {EBB_LAYOUT(node), .trace = trace_left};
+  for (int i = 0; i < 4; i++) hide_in_a_new_object(t, i % 2 ? &traced : &node_type, i / 2);
+}
+
+TEST_WITH(BY_HAND, a_weak_handle_keeps_before_the_decision_and_is_empty_after_it) {
+  ebb_handle *read = ebb_weak_handle_new(t, new_node(t, 1));
+  ebb_handle *unread = ebb_weak_handle_new(t, new_node(t, 2));
+  begin_young_cycle(t);
+  node *kept = ebb_handle_get(t, read);
+  EBB_ROOTS(t, kept);
+  advance_young_cycle(t, true);
+  assert_null(ebb_handle_get(t, unread));
+  assert_ptr_equal(ebb_handle_get(t, read), kept);
+  end_young_cycle(t);
+}
+
+TEST_WITH(BY_HAND, one_barrier_serves_a_young_cycle_and_a_full_one_at_once) {
+  node *holder = new_node(t, 0), *hiding = NULL;
+  EBB_ROOTS(t, holder, hiding);
+  ebb_store(t, &holder->left, new_list(t, 3));
+  ebb_run_to(t, EBB_MARK_STARTED);
+  ebb_store(t, &holder->right, new_list(t, 4));
+  begin_young_cycle(t);
+  hiding = new_node(t, 0);
+  *hiding = *holder;
+  ebb_store(t, &holder->left, NULL);
+  ebb_store(t, &holder->right, NULL);
+  end_young_cycle(t);
+  ebb_run_to(t, EBB_IDLE);
+  assert_ok(ebb_verify(t));
+  assert_true(is_whole_list(hiding->left, 3) && is_whole_list(hiding->right, 4));
+}
+
+TEST(young_cycles_free_garbage_while_a_full_one_is_marking) {
+  ebb_run_to(t, EBB_MARK_STARTED);
+  make_garbage(t, scaled(400 * MIB));
+  assert_int_equal(stats_of(t).full_collections, 0);
+  assert_in_range(stats_of(t).committed_bytes, 0, 24 * MIB);
+}
+
+TEST(a_young_cycle_scans_only_the_part_of_an_array_that_was_written) {
+  enum { LENGTH = 1000000 };
+  node **nodes = new_numbered_nodes(t, LENGTH);
+  EBB_ROOTS(t, nodes);
+  ebb_collect(t, EBB_FULL);
+  ebb_store(t, &nodes[LENGTH / 2], new_node(t, LENGTH / 2));
+  ebb_collect(t, EBB_YOUNG);
+  assert_in_range(ebb_heap_of(t)->progress[CYCLE_YOUNG].work, 1, 100);
+  assert_false(ebb_is_young(t, nodes[LENGTH / 2]));
+}
+
+// Its elements do not divide a card, so some lie across two.
+TEST(an_element_that_straddles_two_cards_is_scanned_from_either) {
+  enum { LENGTH = 300 };
+  static const ebb_type flat = EBB_ARRAY_TYPE(node, left, right);
+  node *array = ebb_new_array(t, &flat, LENGTH);
+  EBB_ROOTS(t, array);
+  for (size_t i = 0; i < 2 * LENGTH; i++) {
+    ebb_collect(t, EBB_YOUNG);
+    node **slot = i % 2 ? &array[i / 2].left : &array[i / 2].right;
+    ebb_store(t, slot, new_node(t, i));
+    ebb_collect(t, EBB_YOUNG);
+    assert_false(ebb_is_young(t, *slot));
+  }
+}
+
+TEST_WITH("heap_max=4M", changed_objects_are_remembered_though_no_list_has_room_for_them) {
+  enum { COUNT = 30000 };
+  node **nodes = new_numbered_nodes(t, COUNT);
+  EBB_ROOTS(t, nodes);
+  ebb_collect(t, EBB_FULL);
+  node *young = new_node(t, 7);
+  ebb_handle *watch = ebb_weak_handle_new(t, young);
+  for (size_t i = 0; i < COUNT; i++) ebb_will_change(t, nodes[i]);
+  nodes[COUNT - 1]->left = young;
+  assert_true(ebb_heap_of(t)->space.chore_count[CHORE_CHANGING] > 0);
+  ebb_collect(t, EBB_YOUNG);
+  assert_false(is_gone(t, watch));
+}
 
 static void trace_slowly(ebb_visitor *v, void *object) {
-  ebb_visit(v, &((node *)object)->left);
-  if (__atomic_exchange_n(&is_dawdling, false, __ATOMIC_RELAXED))
-    nanosleep(&(struct timespec){.tv_nsec = 30000000}, NULL);
-}
-
-static void count_finalizer(ebb_thread *t, void *object, void *count) {
-  (void)t, (void)object;
-  ++*(size_t *)count;
-}
-
-static void count_release(void *count) { ++*(size_t *)count; }
-
-static node *new_slow_list(ebb_thread *t, size_t length) {
-  static const ebb_type slow_type = {EBB_LAYOUT(node), .trace = trace_slowly};
-  node *list = new_list(t, length);
-  EBB_ROOTS(t, list);
-  node *slow = ebb_new(t, &slow_type);
-  *slow = (node){list, NULL, length};
-  return slow;
-}
-
-static void collect_past_the_deadline(ebb_thread *t) {
-  ebb_stats before = stats_of(t);
-  __atomic_store_n(&is_dawdling, true, __ATOMIC_RELAXED);
-  ebb_collect(t, EBB_YOUNG);
-  assert_int_equal(stats_of(t).undone_collections, before.undone_collections + 1);
-  assert_int_equal(stats_of(t).promotions_in_place, before.promotions_in_place + 1);
-}
-
-TEST_WITH("pause=10ms finalizers=manual",
-          a_young_collection_that_meets_its_deadline_is_undone_completely) {
-  static size_t finalized, released;
-  node *old = new_old_node(t, 0), *young = NULL, *slow = NULL;
-  ebb_ref *ref = NULL;
-  EBB_ROOTS(t, old, young, slow, ref);
-  young = new_node(t, 1);
-  ref = ebb_ref_new(t, EBB_WEAK, young, NULL);
-  slow = new_slow_list(t, 5000);
-  ebb_store(t, &old->left, young);
-  ebb_handle *handle = ebb_handle_new(t, young), *weak = ebb_weak_handle_new(t, young);
-  ebb_side_table *table = ebb_side_table_create(t, count_release);
-  assert_ok(ebb_side_table_put(t, table, young, &released));
-  assert_ok(ebb_finalizer_add(t, young, count_finalizer, &finalized));
-  assert_ok(ebb_monitor_enter(t, young));
-  uint32_t hash = ebb_hash(t, young);
-  uintptr_t before = disguised(young);
-
-  collect_past_the_deadline(t);
-  assert_int_equal(disguised(young), before);
-  for (int round = 0; round < 2; round++) {
-    assert_ok(ebb_verify(t));
-    assert_false(ebb_is_young(t, young));
-    assert_ptr_equal(old->left, young);
-    assert_ptr_equal(ebb_ref_get(t, ref), young);
-    assert_ptr_equal(ebb_handle_get(t, handle), young);
-    assert_ptr_equal(ebb_handle_get(t, weak), young);
-    assert_ptr_equal(ebb_side_table_get(t, table, young), &released);
-    assert_int_equal(ebb_hash(t, young), hash);
-    assert_true(ebb_monitor_is_held(t, young));
-    assert_true(is_whole_list(slow, 5001));
-    ebb_collect(t, EBB_COMPACT);
-  }
-  ebb_run_finalizers(t);
-  assert_int_equal(finalized + released, 0);
-}
-
-TEST_WITHOUT_HEAP(slots_that_were_promoted_in_place_are_still_found_by_evacuation) {
-  for (ebb_phase phase = EBB_MARK_STARTED; phase <= EBB_EVACUATING; phase++) {
-    ebb_thread *own = open_heap("pause=10ms");
-    {
-      node *target = new_old_node(own, 7), *holder = NULL, *slow = NULL;
-      EBB_ROOTS(own, target, holder, slow);
-      ebb_run_to(own, phase);
-      uintptr_t before = disguised(target);
-      holder = new_node(own, 0);
-      holder->left = target;
-      slow = new_slow_list(own, 5000);
-      collect_past_the_deadline(own);
-      ebb_run_to(own, EBB_IDLE);
-      assert_int_not_equal(disguised(target), before);
-      assert_ptr_equal(holder->left, target);
-      assert_ok(ebb_verify(own));
-    }
-    close_heap(own);
-  }
-}
-
-TEST_WITH("pause=none", with_no_goal_a_young_collection_takes_its_time) {
-  node *slow = new_slow_list(t, 5000);
-  EBB_ROOTS(t, slow);
-  __atomic_store_n(&is_dawdling, true, __ATOMIC_RELAXED);
-  ebb_collect(t, EBB_YOUNG);
-  assert_int_equal(stats_of(t).undone_collections, 0);
-  assert_true(stats_of(t).pause_max_ns >= 30000000);
+  (void)v, (void)object;
+  nanosleep(&(struct timespec){.tv_nsec = 30000000}, NULL);
 }
 
 TEST_WITH("pause=10ms", a_pause_that_passes_the_goal_is_counted) {
-  node *slow = new_slow_list(t, 5000);
+  static const ebb_type slow_type = {EBB_LAYOUT(node), .trace = trace_slowly};
+  node *slow = ebb_new(t, &slow_type);
   EBB_ROOTS(t, slow);
-  collect_past_the_deadline(t);
+  ebb_collect(t, EBB_COMPACT);
   assert_true(stats_of(t).pauses_over_goal > 0);
 }
 

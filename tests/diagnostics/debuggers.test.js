@@ -38,7 +38,7 @@ for (const [name, [check, report]] of Object.entries(checkers)) {
     const {status, stderr} = check('sound');
     assert.deepEqual([status, stderr], [0, '']);
   });
-  for (const how of ['copied', 'dead', 'large', 'evacuated', 'compacted']) {
+  for (const how of ['young', 'dead', 'large', 'evacuated', 'compacted']) {
     test(`${name} names the line that reads a stale pointer: ${how}`, () => {
       const {status, stdout, stderr} = check(how);
       assert.notEqual(status, 0);

@@ -35,7 +35,7 @@ TEST_WITH("pause=none gc_threads=0 log=" LOG, a_young_line_says_what_was_allocat
   new_list(t, 3 * 1024 - 64);
   ebb_collect(t, EBB_YOUNG);
   assert_contains(end_log(t),
-                  "young 1 (request): 96.0 KiB allocated, 2.0 KiB survived, copied; heap ");
+                  "young 1 (request): 96.0 KiB allocated, 2.0 KiB survived, in one pause; heap ");
 }
 
 TEST_WITH("pause=none gc_threads=0 log=" LOG, a_full_line_says_what_is_live) {

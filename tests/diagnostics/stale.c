@@ -29,12 +29,12 @@ static int use_soundly(ebb_thread *t) {
 static int read_stale(ebb_thread *t, const char *how) {
   char *neighbour = new_bytes(t, 16), *object = new_bytes(t, strcmp(how, "large") ? 16 : 100000);
   EBB_ROOTS(t, object, neighbour);
-  if (strcmp(how, "copied") != 0) ebb_collect(t, EBB_YOUNG);
+  if (strcmp(how, "young") != 0) ebb_collect(t, EBB_YOUNG);
   const volatile char *unrooted = object;
-  if (!strcmp(how, "dead") || !strcmp(how, "large")) object = NULL;
+  if (!strcmp(how, "young") || !strcmp(how, "dead") || !strcmp(how, "large")) object = NULL;
   if (!strcmp(how, "compacted")) neighbour = object = NULL;
   if (!strcmp(how, "evacuated")) ebb_run_to(t, EBB_EVACUATING);
-  ebb_collect(t, !strcmp(how, "copied")      ? EBB_YOUNG
+  ebb_collect(t, !strcmp(how, "young")       ? EBB_YOUNG
                  : !strcmp(how, "compacted") ? EBB_COMPACT
                                              : EBB_FULL);
   for (int i = 0; i < 1000; i++) new_bytes(t, 16);  // Would take the place, were it free at once.

@@ -77,7 +77,7 @@ TEST_IN_EVERY_MODE("", a_static_image_keeps_its_objects_until_it_is_unregistered
   globals[99] = new_node(t, 1);
   symbols[1].binding = new_node(t, 2);
   ebb_handle *in_range = watch(t, globals[99]), *visited = watch(t, symbols[1].binding);
-  assert_moved_as_the_mode_says(young_collection_changes(t, &symbols[1].binding));
+  assert_moved_as_the_mode_says(collecting_changes(t, &symbols[1].binding));
   collect_fully(t);
   assert_ptr_equal(ebb_handle_get(t, in_range), globals[99]);
   assert_ptr_equal(ebb_handle_get(t, visited), symbols[1].binding);

@@ -11,7 +11,7 @@ TEST_WITH("stress=1 verify=on", flat_arrays_and_flexible_members_are_traced) {
   EBB_ROOTS(t, c);
   node *key = new_node(t, 7);
   ebb_store(t, &((entry *)c->captured[0])[4].key, key);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   entry *entries = c->captured[0];
   assert_int_equal(ebb_length(entries), 5);
   assert_int_equal(((node *)entries[4].key)->number, 7);
@@ -29,7 +29,7 @@ TEST_WITHOUT_HEAP(a_flag_sets_options_and_a_bad_one_is_named) {
 }
 
 static void compact_then_write(ebb_thread *t, void *fd) {
-  ebb_collect(t, EBB_COMPACT);  // Cannot start until the reader has blocked.
+  compact_everything(t);  // Cannot start until the reader has blocked.
   require(write(*(int *)fd, "hello", 6) == 6);
 }
 

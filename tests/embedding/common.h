@@ -24,14 +24,15 @@ static inline void finish_and_churn(ebb_thread *t) {
   ebb_run_to(t, EBB_IDLE);
   require(ebb_verify(t) == EBB_OK);
   make_garbage(t, 256 * KIB);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   require(ebb_verify(t) == EBB_OK);
 }
 
-// Whether a young collection changes a slot that is not itself in the heap.
-static inline bool young_collection_changes(ebb_thread *t, void *const *slot) {
+// Whether a young collection and then a full one change a slot that is not itself in the heap.
+static inline bool collecting_changes(ebb_thread *t, void *const *slot) {
   uintptr_t before = disguised(*slot);
   ebb_collect(t, EBB_YOUNG);
+  collect_fully(t);
   return disguised(*slot) != before;
 }
 

@@ -17,12 +17,12 @@ class FromPython(unittest.TestCase):
 
     def test_objects_move_and_keep_their_references(self) -> None:
         ebb = self.ebb
-        heap = ebb.ebb_heap_create_from_text(b"verify=on")
+        heap = ebb.ebb_heap_create_from_text(b"stress=1")
         thread = ebb.ebb_attach(heap)
         outer = self.new_refs(ebb, thread, 10)
         ebb.ebb_length.restype = c_size_t
         before = ebb.ebb_handle_get(thread, outer)
-        ebb.ebb_collect(c_void_p(thread), c_int(YOUNG))
+        ebb.ebb_safepoint(c_void_p(thread))
         self.assertNotEqual(ebb.ebb_handle_get(thread, outer), before)
         for i in range(10):
             inner = self.new_refs(ebb, thread, i)

@@ -94,7 +94,7 @@ TEST_WITH("stress=1 verify=on", the_exported_twins_do_what_the_macros_do) {
   void *plain = TWIN(ebb_new)(t, &cell_type);
   TWIN(ebb_will_change)(t, slots[0]);
   ((void **)slots[0])[1] = plain;
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
 
   assert_int_not_equal(disguised(slots[0]), before);
   assert_int_equal(TWIN(ebb_length)(slots[1]), 5);

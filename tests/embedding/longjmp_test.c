@@ -18,7 +18,7 @@ TEST_IN_EVERY_MODE("verify=on", a_jump_drops_the_frames_it_leaves_and_keeps_the_
   node *outer = new_node(t, 1);
   EBB_ROOTS(t, outer);
   assert_true(protected_call(t, catch_then_return));
-  assert_moved_as_the_mode_says(young_collection_changes(t, (void **)&outer));
+  assert_moved_as_the_mode_says(collecting_changes(t, (void **)&outer));
   collect_fully(t);
   assert_true(is_gone(t, abandoned));
   assert_int_equal(outer->number, 1);

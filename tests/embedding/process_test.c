@@ -125,7 +125,7 @@ static void ignore_a_stop_for_a_while(ebb_thread *t, void *running) {
   require(pthread_setname_np(pthread_self(), "dawdler") == 0);
   new_node(t, 0);
   require(sem_post(running) == 0);
-  while (__atomic_load_n(&t->limit, __ATOMIC_RELAXED)) sched_yield();
+  while (__atomic_load_n(&t->may_run, __ATOMIC_RELAXED)) sched_yield();
   nanosleep(&(struct timespec){.tv_nsec = 150000000}, NULL);  // The lateness itself.
 }
 

@@ -27,7 +27,7 @@ TEST_IN_EVERY_MODE("", references_in_malloc_memory_follow_their_objects) {
   list *l = ebb_new(t, &list_type);
   EBB_ROOTS(t, l);
   append_nodes(t, l, 1);
-  assert_moved_as_the_mode_says(young_collection_changes(t, &l->items[0]));
+  assert_moved_as_the_mode_says(collecting_changes(t, &l->items[0]));
   for (int round = 0; round < 5; round++) {
     append_nodes(t, l, 1000);
     collect_fully(t);
@@ -77,10 +77,10 @@ TEST_IN_EVERY_MODE("", an_interior_pointer_keeps_its_object_and_its_offset) {
     EBB_ROOTS(t, u);
     uintptr_t before = disguised(u->location);
     collect_fully(t);
+    if (i < 2) assert_moved_as_the_mode_says(disguised(u->location) != before);
     finish_and_churn(t);
     assert_int_equal(number_of(*u->location), shapes[i][1]);
     assert_int_equal(ebb_length(u->location - shapes[i][1]), shapes[i][0]);
-    if (i < 2) assert_moved_as_the_mode_says(disguised(u->location) != before);
   }
 }
 
@@ -90,7 +90,7 @@ TEST(a_closed_upvalue_points_into_itself_wherever_it_goes) {
     upvalue *u = new_open_upvalue(t, 4, 2);
     EBB_ROOTS(t, u);
     uintptr_t before = disguised(u);
-    ebb_collect(t, EBB_YOUNG);
+    move_everything(t);
     assert_int_not_equal(disguised(u), before);
     assert_int_equal(number_of(*u->location), 2);
     ebb_run_to(t, phase);
@@ -255,7 +255,7 @@ TEST(an_object_is_a_root_until_its_last_close) {
   ebb_handle *weak = watch(t, new_node(t, 1));
   for (int i = 0; i < 2; i++) assert_ok(ebb_open(t, ebb_handle_get(t, weak)));
   for (int i = 0; i < 2; i++) {
-    ebb_collect(t, EBB_COMPACT);
+    compact_everything(t);
     assert_false(is_gone(t, weak));
     assert_ok(ebb_close(t, ebb_handle_get(t, weak)));
   }

@@ -34,7 +34,7 @@ TEST_WITHOUT_HEAP(an_undeclared_tag_is_neither_followed_nor_changed) {
     ebb_handle *weak = watch(t, object);
     value integer = (value)object + FIXNUM, holder = cons(t, integer, 0);
     EBB_ROOTS(t, holder);
-    ebb_collect(t, EBB_COMPACT);
+    compact_everything(t);
     assert_true(is_gone(t, weak));
     assert_int_equal(as_pair(holder)->car, integer);
   }
@@ -116,7 +116,7 @@ TEST_WITHOUT_HEAP(a_number_with_the_bits_of_an_address_is_no_reference) {
     boxed small = box_number(tiny), large = (uintptr_t)object | UINT64_C(0x4000) << 48;
     boxed before = ~large;
     EBB_ROOTS(t, small, large);
-    ebb_collect(t, EBB_COMPACT);
+    compact_everything(t);
     assert_true(is_gone(t, weak));
     assert_true(unbox_number(small) == tiny);
     assert_int_equal(~large, before);
@@ -153,7 +153,7 @@ TEST_WITHOUT_HEAP(a_conservative_stack_sees_a_boxed_local) {
   t = open_heap_like(nan_boxed, "stacks=conservative stress=1");
   volatile boxed local = new_boxed_node(t);
   for (size_t i = 0; i < 10; i++) new_node(t, 0);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   assert_int_equal(number_in(local), 7);
   close_heap(t);
 }

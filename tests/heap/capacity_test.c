@@ -93,6 +93,27 @@ TEST_WITH(LIMITED, scattered_large_objects_leave_room_for_a_larger_one) {
   assert_non_null(ebb_new_array(t, &ebb_bytes_type, 18 * MIB));
 }
 
+// Each size leaves a survivor on most of its pages.
+static void leave_what_cannot_move(ebb_thread *t, size_t smallest, bool is_unmoving) {
+  block *kept = NULL, *batch = NULL;
+  EBB_ROOTS(t, kept, batch);
+  for (size_t size = smallest; size < 4 * smallest; size += size / 8, batch = NULL) {
+    for (size_t i = 0; i < HEAP_MIB * MIB / 4 / size; i++) {
+      block *made =
+          is_unmoving ? ebb_new_unmoving(t, &block_type, size) : ebb_new_flex(t, &block_type, size);
+      assert_non_null(made);
+      block **list = i % (smallest > KIB ? 12 : 40) ? &batch : &kept;
+      made->next = *list;
+      *list = made;
+    }
+  }
+}
+
+TEST_WITH(LIMITED, survivors_that_cannot_move_give_up_the_rest_of_their_pages) {
+  leave_what_cannot_move(t, 7000, false);
+  leave_what_cannot_move(t, 600, true);
+}
+
 TEST_IN_EVERY_MODE(LIMITED, a_heap_three_quarters_live_keeps_running) {
   size_t count = HEAP_MIB * MIB / 4 * 3 / (256 + 8);
   size_t **table = new_refs(t, count);

@@ -102,6 +102,23 @@ TEST_WITHOUT_HEAP(destroying_a_heap_gives_everything_back) {
   assert_in_range(resident_bytes(), 0, before + 4 * MIB);
 }
 
+// Each size replaces the one before at random, and so leaves survivors on all of its pages.
+TEST_WITH("gc_threads=0", free_cells_of_sizes_that_are_no_longer_used_do_not_pile_up) {
+  skip_if_sanitized();
+  enum { SLOTS = 100000 };
+  void **slots = new_refs(t, SLOTS);
+  EBB_ROOTS(t, slots);
+  uint64_t seed = 1;
+  size_t most = 0;
+  for (size_t size = 64; size < 256; size += 8) {
+    for (size_t i = 0; i < 2 * SLOTS; i++)
+      ebb_store(t, &slots[random_below(&seed, SLOTS)], new_bytes(t, size));
+    if (stats_of(t).committed_bytes > most) most = stats_of(t).committed_bytes;
+  }
+  assert_true(stats_of(t).evacuated_pages > 0);
+  assert_in_range(most, 0, 4 * SLOTS * 256);
+}
+
 // ---- A survivor that cannot move must not cost its whole page.
 
 enum { SURVIVORS = 2000 };

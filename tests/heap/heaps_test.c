@@ -69,7 +69,7 @@ static void collect_beside(ebb_thread *t, worker_body *body) {
   init_baton(&p.turns);
   worker *other = start_worker(t, body, &p);
   await(t, &p.turns.to_test);
-  ebb_collect(t, EBB_FULL);
+  move_everything(t);
   p.is_done = true;
   sem_post(&p.turns.to_worker);
   join_worker(t, other);

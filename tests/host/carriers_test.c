@@ -135,7 +135,7 @@ static void collect_once_closing(ebb_thread *t, void *object, void *other) {
   ebb_blocking_enter(t);
   while (!SEQ_LOAD(ebb_heap_of(t)->is_closing)) sched_yield();
   ebb_thread *callback = ebb_attach(other);
-  ebb_collect(callback, EBB_COMPACT);
+  compact_everything(callback);
   ebb_detach(callback);
   ebb_blocking_leave(t);
 }

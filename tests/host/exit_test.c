@@ -62,7 +62,7 @@ static void collect_during_cleanup(ebb_thread *t, void *(*body)(void *), bool ex
   start_victim(&v, t, &id, body);
   if (!exits) pthread_cancel(id);
   await(t, &v.turns.to_test);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   sem_post(&v.turns.to_worker);
   assert_ptr_equal(join_victim(t, id), PTHREAD_CANCELED);
   ebb_collect(t, EBB_FULL);
@@ -75,7 +75,7 @@ static void use_what_the_frames_held(void *argument) {
   ebb_blocking_leave(v->t);
   require(is_whole_list(ebb_handle_get(v->t, v->watch), 10));
   make_garbage(v->t, KIB);
-  ebb_collect(v->t, EBB_COMPACT);
+  compact_everything(v->t);
   ebb_detach(v->t);
 }
 
@@ -162,7 +162,7 @@ TEST(a_jump_between_stacks_inside_a_region_keeps_the_roots) {
   if (!_setjmp(back)) (void)raise(SIGUSR1);
   ebb_blocking_leave(t);
   assert_non_null(t->roots);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   assert_true(ebb_handle_refers_to(t, watch, list));
 }
 #endif
@@ -225,7 +225,7 @@ static void wind_up(void *argument) {
     let_the_test_collect(v);
     require(ebb_attach(v->heap) == v->t);
     require(is_whole_list(new_list(v->t, 100), 100));
-    ebb_collect(v->t, EBB_COMPACT);
+    compact_everything(v->t);
     ebb_detach(v->t);
   }
   ebb_detach(v->t);
@@ -297,7 +297,7 @@ static void use_everything(ebb_thread *t) {
     ebb_will_change(t, kept);
   }
   new_bytes(t, 5 * MIB);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   ebb_side_table_destroy(t, table);
   require(ebb_monitor_enter(t, kept) == EBB_OK && ebb_monitor_wait(t, kept, 1000) == EBB_ETIMEOUT);
   require(!ebb_census_write(heap, "/dev/null") && !ebb_why_alive_write(kept, "/dev/null"));

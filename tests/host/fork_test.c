@@ -49,7 +49,7 @@ static int fork_and_check(ebb_thread *t, ebb_heap *heap, void (*check)(ebb_threa
     ebb_thread *own = ebb_attach(heap);
     node *list = new_list(own, 1000);
     EBB_ROOTS(own, list);
-    ebb_collect(own, EBB_COMPACT);
+    compact_everything(own);
     if (check) check(own);
     _exit(!is_whole_list(list, 1000) || ebb_verify(own) != EBB_OK);
   }
@@ -86,7 +86,7 @@ static void collect_under_the_lock(ebb_thread *t, void *lock) {
   while (lock == &late ? !is_forking : claim_read(&thread_of(t)->world->claim) != CLAIM_FORK)
     sched_yield();
   require(is_whole_list(new_list(t, 100), 100));
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   pthread_mutex_unlock(lock);
   await(t, &turns.to_worker);
 }
@@ -166,7 +166,7 @@ static void fork_often(ebb_thread *t, void *unused) {
     pid_t child = fork();
     require(ebb_is_young(t, unrooted) && unrooted->number == i);
     if (child == 0) {
-      ebb_collect(t, EBB_COMPACT);
+      compact_everything(t);
       _exit(ebb_verify(t));
     }
     int status = -1;
@@ -187,7 +187,7 @@ static _Thread_local bool lingers_when_parked;
 
 WRAP(void, carrier_resume, (carrier * c)) {
   const thread *t = c->active;
-  if (lingers_when_parked && (t->has_due_entries || t->unmade_pages)) {
+  if (lingers_when_parked && (t->has_due_entries || t->unmade_blocks)) {
     lingers_when_parked = false;
     sem_post(&turns.to_test);
     sem_wait(&turns.to_worker);

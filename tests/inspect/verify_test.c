@@ -28,7 +28,7 @@ TEST(a_pointer_to_a_dead_object_is_found) {
 TEST(a_pointer_from_before_a_move_is_found) {
   build_graph(t, "root -> H -> A");
   void *stale = named("A");
-  ebb_collect(t, EBB_YOUNG);
+  move_everything(t);
   expect_bad_slot(t, stale, "forgotten root");
 }
 

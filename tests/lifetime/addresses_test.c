@@ -27,7 +27,7 @@ SCENARIO(a_pinned_array_stays_put_while_its_neighbours_move) {
   keep_every(t, before, 2);
   keep_every(t, after, 2);
   collect_fully(t);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   assert_moved_since(t, 0);
   fill_pattern(inside - 8, PAYLOAD, 1);
 
@@ -45,7 +45,7 @@ SCENARIO(pins_are_counted) {
   assert_ok(ebb_pin(t, pinned));
   assert_ok(ebb_pin(t, pinned));
   assert_ok(ebb_unpin(t, pinned));
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   assert_ptr_equal(weak_get("w"), pinned);
   assert_ok(ebb_unpin(t, pinned));
   collect_fully(t);
@@ -68,7 +68,7 @@ TEST(compaction_moves_around_a_pinned_old_object_and_updates_its_slots) {
   node *pinned = nodes[FOUR_PAGES / 2], *child = nodes[FOUR_PAGES - 8];
   assert_ok(ebb_pin(t, pinned));
   ebb_store(t, &pinned->left, child);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   assert_ptr_equal(nodes[FOUR_PAGES / 2], pinned);
   assert_ptr_not_equal(pinned->left, child);
   assert_ptr_equal(pinned->left, nodes[FOUR_PAGES - 8]);
@@ -94,12 +94,12 @@ TEST(an_object_pinned_at_any_phase_is_not_evacuated) {
 TEST(an_unpinned_object_moves_again) {
   node *ballast = new_list(t, FOUR_PAGES), *object = NULL;
   EBB_ROOTS(t, ballast, object);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   object = new_old_node(t, 3);
   uintptr_t before = disguised(object);
   assert_ok(ebb_pin(t, object));
   ballast = NULL;
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   assert_int_equal(disguised(object), before);
   assert_ok(ebb_unpin(t, object));
   ebb_run_to(t, EBB_EVACUATING);
@@ -112,7 +112,7 @@ TEST(every_object_of_a_nursery_can_be_pinned) {
   EBB_ROOTS(t, nodes);
   static node *places[FOUR_PAGES];
   for (size_t i = 0; i < FOUR_PAGES; i++) assert_ok(ebb_pin(t, places[i] = nodes[i]));
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   assert_memory_equal(places, nodes, sizeof places);
   assert_true(has_numbered_nodes(nodes, FOUR_PAGES));
   for (size_t i = 0; i < FOUR_PAGES; i++) assert_ok(ebb_unpin(t, places[i]));
@@ -131,7 +131,7 @@ SCENARIO(references_that_move_with_their_referents_and_queue_are_judged_rightly)
   ebb_ref **refs = NULL;
   ebb_queue *queue = NULL;
   EBB_ROOTS(t, ballast, objects, refs, queue);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   queue = ebb_queue_new(t);
   objects = new_numbered_nodes(t, COUNT);
   refs = new_refs(t, COUNT);
@@ -199,10 +199,11 @@ SCENARIO(a_survivor_on_a_dead_objects_address_never_gets_its_entry) {
     assert_ok(ebb_side_table_put(t, table, nodes[i], &releases[i]));
     give_a_monitor(t, nodes[i]);
   }
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   for (size_t i = 1; i < FOUR_PAGES; i += 2) dead_addresses[i / 2] = disguised(nodes[i]);
   keep_every(t, nodes, 2);
 
+  ebb_handle_new(t, new_bytes(t, 8 * MIB));  // Or all would move to new pages.
   if (!current_mode()->compacts) collect_fully(t);
   ebb_collect(t, EBB_COMPACT);
   ebb_run_finalizers(t);

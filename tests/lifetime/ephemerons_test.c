@@ -169,7 +169,7 @@ TEST(iterating_a_weak_map_meets_each_live_entry_once_across_moves) {
     assert_ptr_equal(((node *)value)->left, key);
     assert_false(was_seen[number]);
     was_seen[number] = true;
-    if (++seen == ENTRIES / 4) ebb_collect(t, EBB_COMPACT);
+    if (++seen == ENTRIES / 4) compact_everything(t);
   }
   assert_int_equal(seen, ENTRIES / 2);
   assert_true(stats_of(t).moved_bytes > moved);

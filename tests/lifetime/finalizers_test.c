@@ -137,7 +137,7 @@ TEST_IN_EVERY_MODE("finalizers=manual", a_manual_batch_runs_in_reverse_order_of_
 static void check_data_and_collect(ebb_thread *t, void *data) {
   require(is_whole_list(data, 10));
   ebb_handle *watch = ebb_weak_handle_new(t, data);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   require(is_whole_list(ebb_handle_get(t, watch), 10));
   runs++;
 }

@@ -36,7 +36,7 @@ TEST(a_monitor_is_held_until_it_is_left_as_often_as_it_was_entered) {
   share_a_lock(t, &s);
   for (int i = 0; i < DEPTH; i++)
     assert_ok((i % 2 ? ebb_monitor_try_enter : ebb_monitor_enter)(t, lock_of(t, &s)));
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   for (int i = 1; i < DEPTH; i++) assert_ok(ebb_monitor_exit(t, lock_of(t, &s)));
   assert_true(ebb_monitor_is_held(t, lock_of(t, &s)));
   assert_int_equal(try_on_another_thread(t, &s), EBB_ETIMEOUT);
@@ -50,7 +50,7 @@ TEST(many_monitors_can_be_held_and_left_in_any_order) {
   node **locks = new_numbered_nodes(t, COUNT);
   EBB_ROOTS(t, locks);
   for (size_t i = 0; i < COUNT; i++) assert_ok(ebb_monitor_enter(t, locks[i]));
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   for (size_t i = 0; i < COUNT; i++) assert_ok(ebb_monitor_exit(t, locks[i * 7 % COUNT]));
   for (size_t i = 0; i < COUNT; i++) assert_false(ebb_monitor_is_held(t, locks[i]));
 }
@@ -191,7 +191,7 @@ TEST(a_thread_blocked_on_a_monitor_delays_no_collection) {
   assert_ok(ebb_monitor_enter(t, lock_of(t, &s)));
   worker *blocked = start_worker(t, enter_and_never_leave, &s);
   await(t, &s.turns.to_test);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   assert_int_equal(((node *)lock_of(t, &s))->number, 0);
   assert_ok(ebb_monitor_exit(t, lock_of(t, &s)));
   join_worker(t, blocked);

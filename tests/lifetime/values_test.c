@@ -172,7 +172,8 @@ TEST(storing_a_value_into_an_old_object_remembers_its_references) {
   set_point(&value, new_node(t, 9), 3, 0);
   ebb_store_value(t, &point_type, &holder->to, &value);
   ebb_collect(t, EBB_YOUNG);
-  assert_ptr_not_equal(holder->to.label, value.label);
+  assert_false(ebb_is_young(t, holder->to.label));
+  make_garbage(t, 64 * KIB);
   assert_int_equal(((node *)holder->to.label)->number, 9);
   assert_true(holder->to.place.x == 3);
 }

@@ -86,7 +86,8 @@ static void store_young_at_each_phase(ebb_thread *t, const ebb_type *type, write
       node *young = new_list(t, length);
       write(t, old, young);
       ebb_collect(t, EBB_YOUNG);
-      assert_ptr_not_equal(old->content, young);
+      assert_false(ebb_is_young(t, old->content));
+      make_garbage(t, 64 * KIB);
       assert_true(is_whole_list(old->content, length));
     }
     finish_and_verify(t);
@@ -106,6 +107,15 @@ TEST_BARRIER(a_value_store, &plain_box, by_value)
 TEST_BARRIER(an_announced_change, &plain_box, by_announcing)
 TEST_BARRIER(an_announced_change_to_a_traced_object, &traced_box, by_announcing)
 
+TEST(an_integer_that_lies_in_the_heaps_unused_range_may_be_overwritten_during_marking) {
+  node *holder = new_old_node(t, 0);
+  EBB_ROOTS(t, holder);
+  ebb_run_to(t, EBB_MARK_STARTED);
+  ebb_store(t, &holder->left, (node *)(t->base + t->heap_bytes - 7));
+  ebb_store(t, &holder->left, NULL);
+  finish_and_verify(t);
+}
+
 TEST(a_failed_cas_changes_nothing) {
   build_old_graph(t, "root -> A -> B, root -> C");
   assert_false(ebb_cas(t, slot_between("A", "B"), named("C"), NULL));
@@ -116,7 +126,7 @@ TEST(a_store_evaluates_a_value_that_allocates_before_it_finds_the_slot) {
   node *holder = new_node(t, 0);
   EBB_ROOTS(t, holder);
   uintptr_t before = disguised(holder);
-  ebb_store(t, &holder->left, new_old_node(t, 7));
+  ebb_store(t, &holder->left, (move_everything(t), new_node(t, 7)));
   assert_int_not_equal(disguised(holder), before);
   assert_int_equal(holder->left->number, 7);
 }
@@ -191,17 +201,15 @@ TEST(leaving_a_monitor_hides_nothing) {
 
 // ---- A store is no safepoint, yet its buffers are bounded.
 
-TEST_WITH("heap_max=32M", a_flood_of_young_stores_overflows_into_promotion_in_place) {
+TEST_WITH("heap_max=32M", a_flood_of_young_stores_loses_nothing) {
   size_t count = MIB / 2;
   node **slots = new_refs(t, count);
   EBB_ROOTS(t, slots);
   ebb_collect(t, EBB_YOUNG);
-  ebb_stats before = stats_of(t);
   node *young = new_list(t, 3);
   for (size_t i = 0; i < count; i++) ebb_store(t, &slots[i], young);
   ebb_collect(t, EBB_YOUNG);
-  assert_int_equal(stats_of(t).remembered_overflows, before.remembered_overflows + 1);
-  assert_int_equal(stats_of(t).promotions_in_place, before.promotions_in_place + 1);
+  assert_false(ebb_is_young(t, young));
   assert_ptr_equal(slots[0], young);
   assert_ptr_equal(slots[count - 1], young);
   assert_true(is_whole_list(young, 3));

@@ -99,7 +99,7 @@ static void expect_registers_to_be_roots(ebb_thread *t, void (*stop)(ebb_thread 
     assert_int_equal(disguised(ebb_handle_get(t, watches[i])), hidden[i]);
 }
 
-static void compact_here(ebb_thread *t) { ebb_collect(t, EBB_COMPACT); }
+static void compact_here(ebb_thread *t) { compact_everything(t); }
 
 static void compact_elsewhere(ebb_thread *t) {
   ebb_blocking_enter(t);

@@ -12,6 +12,7 @@ TEST(a_root_lasts_to_the_end_of_its_block_however_that_is_left) {
     EBB_ROOTS(t, inner, another);
     remove_edge("root -> A, root -> B, root -> C");
     uintptr_t before = disguised(inner);
+    move_everything(t);
     collect_graph();
     assert_int_not_equal(disguised(inner), before);
     assert_ptr_equal(inner, named("B"));
@@ -26,7 +27,7 @@ TEST(a_root_lasts_to_the_end_of_its_block_however_that_is_left) {
 TEST_IN_EVERY_MODE("", a_variable_rooted_several_times_moves_once) {
   node *ballast = new_list(t, 1000), *list = NULL;
   EBB_ROOTS(t, ballast, list);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   list = new_list(t, 1000);
   EBB_ROOTS(t, list, list);
   assert_ok(ebb_root_add(t, &list));
@@ -91,7 +92,7 @@ TEST_IN_EVERY_MODE("", a_handle_keeps_and_follows_its_object_until_it_is_freed) 
 TEST(a_handle_may_hold_null) {
   ebb_handle *handle = ebb_handle_new(t, NULL);
   assert_non_null(handle);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   assert_null(ebb_handle_get(t, handle));
   ebb_handle_free(t, handle);
 }

@@ -27,7 +27,7 @@ TEST_WITHOUT_HEAP(a_heap_may_be_destroyed_by_its_last_attached_thread) {
 
 static void compact(ebb_thread *t, void *data) {
   (void)data;
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
 }
 
 TEST(blocking_nests_and_a_blocked_threads_roots_are_updated) {
@@ -105,7 +105,7 @@ TEST(a_loop_that_only_polls_lets_collections_through) {
   init_baton(&p.turns);
   worker *other = start_worker(t, poll_until_done, &p);
   await(t, &p.turns.to_test);
-  ebb_collect(t, EBB_FULL);
+  move_everything(t);
   p.is_done = true;
   join_worker(t, other);
   assert_int_equal(stats_of(t).full_collections, 1);

@@ -81,7 +81,7 @@ TEST(a_shadow_stack_and_a_root_frame_may_share_a_slot_through_compaction) {
   uintptr_t before = disguised(entry[2]);
   ebb_collect(t, EBB_YOUNG);
   EBB_ROOTS(t, entry[2]);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   ebb_use_shadow_stack(t, NULL);
   assert_true(disguised(entry[2]) != before);
   assert_int_equal(((const node *)entry[2])->number, 999);
@@ -97,7 +97,7 @@ static void *leave_a_frame_behind(void *heap) {
   ebb_roots_push(t, frame, 1);
   ebb_safepoint(t);
   sem_post(&has_attached);
-  while (EBB_LIMIT_(t)) {
+  while (EBB_MAY_RUN_(t)) {
   }
   frame[1] = (void *)8;  // As if the stack had been used for something else.
   pthread_exit(NULL);

@@ -136,6 +136,16 @@ TEST_WITHOUT_HEAP(a_heap_fits_itself_into_rlimit_as) {
   run_simulated((simulation){0}, NULL, fill_under_rlimit_as);
 }
 
+static void fill_under_rlimit_data(ebb_thread *t) {
+  require(setrlimit(RLIMIT_DATA, &(struct rlimit){LIMIT, LIMIT}) == 0);
+  t = open_heap("");
+  assert_in_range(fill_and_recover(t), LIMIT / 2, LIMIT);
+}
+
+TEST_WITHOUT_HEAP(a_heap_fits_itself_into_rlimit_data) {
+  run_simulated((simulation){0}, NULL, fill_under_rlimit_data);
+}
+
 static void fill_until_refused(ebb_thread *t) {
   size_t refusals = counted.refusals;
   assert_in_range(fill_and_recover(t), LIMIT / 10 * 7, LIMIT);

@@ -143,7 +143,7 @@ static void *borrow(void *t) {
 static void call_on_another_thread(ebb_thread *t) {
   pthread_t id;
   make_things(t);
-  t->limit = 0;  // The inline allocator checks nothing until its buffer runs out.
+  t->may_run = 0;  // The inline allocator checks nothing until its buffer runs out.
   require(pthread_create(&id, NULL, borrow, t) == 0);
   pthread_join(id, NULL);
 }

@@ -8,8 +8,8 @@ TEST_WITHOUT_HEAP(threads_see_what_a_plain_model_says_in_every_combination_of_op
   for (uint64_t seed = 0; seed < COMBINATIONS; seed++)
     run_trial(seed, is_sanitized() ? TURNS * 2 / 3 : TURNS, &total);
   assert_true(total.moved_bytes && total.evacuated_pages && total.compactions);
-  assert_true(total.undone_collections && total.failed_evacuations && total.last_resorts);
-  assert_true(total.mark_overflows && total.remembered_overflows && total.memory_stalls);
+  assert_true(total.failed_evacuations && total.last_resorts);
+  assert_true(total.mark_overflows && total.memory_stalls);
   assert_true(model_tally.deaths && model_tally.clearings && model_tally.deliveries);
   assert_true(model_tally.resurrections && model_tally.refusals);
   assert_true(model_tally.forks || is_sanitized());

@@ -43,6 +43,17 @@ TEST(a_writer_after_the_decision_finds_dead_weak_slots_cleared) {
   assert_null(holder->weak);
 }
 
+TEST_WITH("heap_max=16M moving=off", many_writers_during_marking_keep_nothing_that_is_held_weakly) {
+  enum { COUNT = 1000 };
+  weak_holder **holders = new_refs(t, COUNT);
+  EBB_ROOTS(t, holders);
+  for (size_t i = 0; i < COUNT; i++) ebb_store(t, &holders[i], new_old_holder(t));
+  ebb_run_to(t, EBB_MARK_STARTED);
+  for (size_t i = 0; i < COUNT; i++) ebb_will_change(t, holders[i]);
+  ebb_run_to(t, EBB_IDLE);
+  for (size_t i = 0; i < COUNT; i++) assert_null(holders[i]->weak);
+}
+
 TEST(a_clone_made_at_any_phase_holds_nothing_dead) {
   weak_holder *holder = NULL, *clone = NULL;
   EBB_ROOTS(t, holder, clone);
@@ -102,15 +113,16 @@ TEST(a_threads_own_frames_are_roots_while_a_coroutine_runs) {
   assert_true(ebb_handle_refers_to(t, watch, object));
 }
 
-TEST_WITH("pause=1us", a_copy_that_is_undone_during_marking_loses_nothing) {
+TEST_WITH("pause=1us", a_young_cycle_that_outlasts_its_pause_during_marking_loses_nothing) {
   enum { COUNT = 20000 };
   node **nodes = new_refs(t, COUNT);
   EBB_ROOTS(t, nodes);
   ebb_run_to(t, EBB_MARK_DRAINED);
   for (size_t i = 0; i < COUNT; i++) ebb_store(t, &nodes[i], new_node(t, i));
   ebb_handle *watch = ebb_weak_handle_new(t, nodes[0]);
+  uint64_t pauses = stats_of(t).pause_count;
   ebb_collect(t, EBB_YOUNG);
-  assert_true(stats_of(t).undone_collections > 0);
+  assert_true(stats_of(t).pause_count > pauses + 1);
   assert_true(has_numbered_nodes(nodes, COUNT));
   ebb_run_to(t, EBB_IDLE);
   assert_true(ebb_handle_refers_to(t, watch, nodes[0]));
@@ -125,10 +137,22 @@ TEST(an_open_object_and_what_a_callback_visits_are_roots) {
   assert_ok(ebb_root_callback_add(t, visit_slot, &visited));
   visited = new_node(t, 1);
   ebb_handle *watch = ebb_weak_handle_new(t, visited);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   assert_ok(ebb_root_callback_remove(t, visit_slot, &visited));
   assert_false(is_gone(t, open_watch));
   assert_true(ebb_handle_refers_to(t, watch, visited));
+}
+
+TEST(a_slot_that_several_callbacks_visit_moves_once) {
+  node *visited = NULL;
+  for (int i = 0; i < 2; i++) assert_ok(ebb_root_callback_add(t, visit_slot, &visited));
+  visited = new_list(t, 100);
+  for (int i = 0; i < 2; i++) {
+    uintptr_t before = disguised(visited);
+    (i ? compact_everything : move_everything)(t);
+    assert_true(disguised(visited) != before && is_whole_list(visited, 100));
+  }
+  for (int i = 0; i < 2; i++) assert_ok(ebb_root_callback_remove(t, visit_slot, &visited));
 }
 
 // ---- Orderings, whose absence only ThreadSanitizer can see

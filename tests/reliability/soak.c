@@ -27,8 +27,8 @@ int main(int argc, char **argv) {
 #define STAT(name) printf(" " #name "=%" PRIu64, total.name)
   TALLY(steps), TALLY(deaths), TALLY(clearings), TALLY(deliveries), TALLY(resurrections);
   TALLY(refusals), TALLY(settlings), TALLY(forks);
-  STAT(young_collections), STAT(full_collections), STAT(undone_collections), STAT(evacuated_pages);
-  STAT(failed_evacuations), STAT(mark_overflows), STAT(remembered_overflows), STAT(compactions);
+  STAT(young_collections), STAT(full_collections), STAT(evacuated_pages);
+  STAT(failed_evacuations), STAT(mark_overflows), STAT(compactions);
   STAT(last_resorts), STAT(pacing_slices);
   printf("\n");
   return 0;

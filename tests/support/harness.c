@@ -1,4 +1,6 @@
 // The list of tests, the modes, and the heap that each test is given.
+#include "collect/heap.h"
+
 #include "support/harness.h"
 
 #include <stdatomic.h>
@@ -11,14 +13,14 @@
 
 enum { MAX_CASES = 1024, MAX_TEXT = 256, WATCHDOG_SECONDS = 240 };
 
-// On a busy machine a real goal would now and then undo a copy that a test counts on.
+// On a busy machine a real goal would now and then put off a move that a test counts on.
 #define NO_HURRY "pause=100s"
 
 static const test_mode plain_mode = {"", NO_HURRY, .moves = true};
 static const test_mode modes[] = {
     {"stopped", "pause=none", .moves = true},
-    {"concurrent", "pause=1ms gc_threads=2", .moves = true, .hurries = true},
-    {"incremental", "pause=1ms gc_threads=0", .moves = true, .hurries = true, .ages_graphs = true},
+    {"concurrent", "pause=1ms gc_threads=2", .moves = true},
+    {"incremental", "pause=1ms gc_threads=0", .moves = true, .ages_graphs = true},
     {"held", NO_HURRY, .moves = true, .ages_graphs = true, .holds = true},
     {"compacting", NO_HURRY, .moves = true, .ages_graphs = true, .compacts = true},
     {"unmoving", "moving=off", .moves = false},
@@ -92,11 +94,23 @@ int run_all_tests(int argc, char **argv) {
 
 const test_mode *current_mode(void) { return running_mode; }
 
+void move_everything(ebb_thread *t) {
+  ebb_run_to(t, EBB_MARK_STARTED);
+  ebb_run_to(t, EBB_IDLE);
+}
+
+// As `stress` does. EBB_COMPACT moves only what it gains by.
+void compact_everything(ebb_thread *t) {
+  pause_record p;
+  pause_begin(&p, thread_of(t), CAUSE_STRESS);
+  collect_and_compact(&p, false);
+  pause_end(&p);
+}
+
 void collect_fully(ebb_thread *t) {
-  if (!running_mode->holds) {
-    ebb_collect(t, running_mode->compacts ? EBB_COMPACT : EBB_FULL);
-    return;
-  }
+  if (running_mode->compacts) compact_everything(t);
+  if (!running_mode->compacts && !running_mode->holds) ebb_collect(t, EBB_FULL);
+  if (!running_mode->holds) return;
   for (ebb_phase phase = EBB_MARK_STARTED; phase <= EBB_EVACUATING; phase++) {
     ebb_run_to(t, phase);
     if (phase == EBB_MARK_ENDED) require(ebb_no_black_to_white(t));
@@ -105,7 +119,7 @@ void collect_fully(ebb_thread *t) {
 }
 
 bool suits_the_mode(bool has_moved) {
-  return has_moved == running_mode->moves || (!has_moved && running_mode->hurries);
+  return has_moved ? running_mode->moves : !running_mode->holds && !running_mode->compacts;
 }
 
 ebb_stats stats_of(ebb_thread *t) { return ebb_heap_stats(ebb_heap_of(t)); }

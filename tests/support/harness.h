@@ -31,10 +31,9 @@ typedef struct test_mode {
   const char *name;
   const char *options;
   bool moves;
-  bool hurries;      // A young collection may meet its deadline, and then moves nothing.
   bool ages_graphs;  // A graph is old by the time that it is built.
-  bool holds;        // collect_fully stops at each phase.
-  bool compacts;     // collect_fully compacts.
+  bool holds;        // collect_fully stops at each phase, and evacuates all that it can.
+  bool compacts;     // collect_fully compacts, and moves all that it can.
 } test_mode;
 
 #define TEST(name) TEST_WITH("", name)
@@ -54,6 +53,9 @@ int run_all_tests(int argc, char **argv);
 const test_mode *current_mode(void);
 // One full collection, in the way of the current mode.
 void collect_fully(ebb_thread *t);
+// Whole collections that move every object that they can: by evacuation, and by compaction.
+void move_everything(ebb_thread *t);
+void compact_everything(ebb_thread *t);
 // Something moved if the mode is sure to move objects, and nothing did if it never does.
 #define assert_moved_as_the_mode_says(has_moved) assert_true(suits_the_mode(has_moved))
 bool suits_the_mode(bool has_moved);

@@ -67,7 +67,7 @@ void *join_bare_thread(pthread_t id) {
 
 static void *attach_and_compact(void *heap) {
   ebb_thread *t = ebb_attach(heap);
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   ebb_detach(t);
   return NULL;
 }

@@ -1,19 +1,19 @@
-// Allocation and GC_free. A thread bumps through the holes of one span per size and kind, which it
-// finds in the `used` bits, and takes the lock only for its next span.
+// Allocation and GC_free. A thread has one of the core's buffers for each size and kind, and takes
+// the lock only for its next page.
 #include "libgc.h"
 
 #define FREED_BYTES_MOST (64 * KIB)  // In one buffer. Beyond that, other threads may have them.
 #define CACHE_LINE ((size_t)64)
 #define BATCH_BYTES (8 * KIB)  // Of a list for the client to allocate from.
 
-// Used under the lock. They serve the uncollectable kinds, one cell at a time so that `used` says
-// which are roots, and hold the freed cells that no thread wanted.
-static buffer shared[KINDS_MOST][SIZE_CLASSES];
+// Used under the lock. They serve the uncollectable kinds, one cell at a time so that `allocated`
+// says which are roots, and hold the freed cells that no thread wanted.
+static supply shared[KINDS_MOST][SIZE_CLASSES];
 static size_t allocated_by_leavers, freed_by_others;
 
-static buffer *buffer_of(mutator *m, unsigned kind, unsigned size_class) {
+static supply *buffer_of(mutator *m, unsigned kind, unsigned size_class) {
   if (UNLIKELY(!m->buffers[kind]))
-    m->buffers[kind] = must_have(calloc(SIZE_CLASSES, sizeof(buffer)));
+    m->buffers[kind] = must_have(calloc(SIZE_CLASSES, sizeof(supply)));
   return &m->buffers[kind][size_class];
 }
 
@@ -29,68 +29,103 @@ ALWAYS_INLINE void zero(word from, word to) {
   }
 }
 
-// Gives an empty buffer a freed cell, or the next hole of its span.
-ALWAYS_INLINE bool buffer_advance(mutator *m, buffer *b, unsigned kind, size_t bytes) {
-  const space *s = cells.space;
-  if (b->freed) {
-    b->cursor = b->freed;
-    b->limit = b->cursor + bytes;
-    b->freed = *(word *)b->cursor;
-    b->freed_bytes = (uint32_t)size_less(b->freed_bytes, bytes);
-    *(word *)b->cursor = 0;
-  } else {
-    word start = b->next;
-    while (start < b->end && cell_is_used(start)) start += bytes;
-    if ((b->next = start) >= b->end) return false;
-    size_t from = word_index(s, start), to = from + bytes / WORD_BYTES;
-    if (LIKELY(!settings.stress && !kind_is_uncollectable(kind)))
-      to = bits_find(s->used, to, word_index(s, b->end), true);
-    bits_set(s->used, from, bytes > CLASS_BYTES ? from + 1 : to);
-    b->cursor = start;
-    b->limit = b->next = word_address(s, to);
-    if (kinds[kind].is_zeroed && !b->is_clean) zero(start, b->limit);
-  }
-  POKE(m->allocated, m->allocated + (b->limit - b->cursor));
+ALWAYS_INLINE bool open_hole(mutator *m, buffer *b, unsigned kind, size_t bytes) {
+  bool takes_one = settings.stress || kind_is_uncollectable(kind);
+  if (!buffer_advance(cells.space, b, bytes, takes_one ? bytes : SIZE_MAX)) return false;
+  if (kinds[kind].is_zeroed && !b->is_clean) zero(b->cursor, b->limit);
+  POKE(m->allocated, m->allocated + b->hole_bytes);
   return true;
 }
 
-ALWAYS_INLINE word buffer_pop(mutator *m, buffer *b, unsigned kind, size_t bytes) {
-  if (b->cursor == b->limit && !buffer_advance(m, b, kind, bytes)) return 0;
-  b->cursor += bytes;
-  return b->cursor - bytes;
+// From the open hole, the freed cells, or the next hole of its page.
+ALWAYS_INLINE word buffer_pop(mutator *m, supply *b, unsigned kind, size_t bytes) {
+  word cell = b->freed;
+  if (b->holes.cursor == b->holes.limit && cell) {
+    b->freed = *(word *)cell;
+    b->freed_bytes = size_less(b->freed_bytes, bytes);
+    *(word *)cell = 0;
+    POKE(m->allocated, m->allocated + bytes);
+    return cell;
+  }
+  if (b->holes.cursor == b->holes.limit && !open_hole(m, &b->holes, kind, bytes)) return 0;
+  b->holes.cursor += bytes;
+  return b->holes.cursor - bytes;
 }
 
-// ---- More room
+// ---- More room. All of this needs the lock.
 
-static bool may_grow(size_t bytes) { return heap_footprint(heap) + bytes <= settings.heap_most; }
+static bool may_grow(size_t bytes) {
+  return space_footprint(cells.space) + bytes <= settings.heap_most;
+}
 
-// With the lock.
-static bool buffer_restock(buffer *b, unsigned kind, size_t bytes, bool may_collect) {
-  if (bytes <= CLASS_BYTES) {
-    buffer *pool = &shared[kind][class_of(bytes)];
-    b->freed = pool->freed;
-    pool->freed = 0;
-    if (b->freed || span_reuse(b, kind, class_of(bytes))) return true;
-  }
-  size_t fresh_bytes = span_bytes_for(bytes);
+static bool load_page(buffer *b, uint32_t p) {
+  if (p == NO_PAGE) return false;
+  buffer_load(cells.space, b, p);
+  cells.taken_bytes += page_free_bytes(&cells.space->pages[p]);
+  return true;
+}
+
+static bool buffer_restock(supply *b, unsigned kind, size_t bytes, bool may_collect) {
+  space *s = cells.space;
+  unsigned size_class = class_of(bytes);
+  supply *pool = &shared[kind][size_class];
+  b->freed = pool->freed;
+  pool->freed = 0;
+  if (b->freed || load_page(&b->holes, page_reuse(s, kind, size_class))) return true;
+  size_t fresh_bytes = page_bytes_after(bytes, b->holes.growth);
   if (may_collect && collection_is_due(fresh_bytes) && collect(CAUSE_ALLOCATION))
     return buffer_restock(b, kind, bytes, false);
-  if (!may_grow(fresh_bytes) || !span_create(b, kind, bytes)) return false;
+  if (!may_grow(fresh_bytes)) b->holes.growth = 0;
+  if (!may_grow(page_bytes_after(bytes, b->holes.growth))) return false;
+  spin_lock(&s->lock);
+  uint32_t p = buffer_create_page(s, &b->holes, kind, size_class);
+  spin_unlock(&s->lock);
+  if (!load_page(&b->holes, p)) return false;
+  page_note_created(p);
   collection_note_growth();
   return true;
 }
 
+static word create_lone_cell(unsigned kind, size_t bytes) {
+  space *s = cells.space;
+  if (collection_is_due(bytes)) collect(CAUSE_ALLOCATION);
+  if (bytes > space_limit(s) || !may_grow(bytes)) return 0;
+  uint32_t count = (uint32_t)(bytes / BLOCK_BYTES);
+  spin_lock(&s->lock);
+  uint32_t first = blocks_take(s, count);
+  word cell = first == NO_PAGE ? 0 : lone_cell_create(s, kind, first, count);
+  spin_unlock(&s->lock);
+  if (!cell) return 0;
+  cells.taken_bytes += bytes;
+  page_note_created(first);
+  collection_note_growth();
+  return cell;
+}
+
+// In both of these, others need not wait for the zeroing.
+static word take_lone_with_lock(mutator *m, unsigned kind, size_t bytes) {
+  lock();
+  word cell = create_lone_cell(kind, bytes);
+  busy_begin(m);
+  unlock();
+  if (cell && kinds[kind].is_zeroed)
+    blocks_zero(cells.space, block_at(cells.space, cell), (uint32_t)(bytes / BLOCK_BYTES));
+  if (cell) POKE(m->allocated, m->allocated + bytes);
+  __asm__ __volatile__("" : "+r"(cell));
+  busy_end(m);
+  return cell;
+}
+
 static word take_with_lock(mutator *m, unsigned kind, size_t bytes) {
-  buffer lone = {0}, *b = &lone;
-  bool is_shared = bytes <= CLASS_BYTES && kind_is_uncollectable(kind);
-  if (bytes <= CLASS_BYTES)
-    b = is_shared ? &shared[kind][class_of(bytes)] : buffer_of(m, kind, class_of(bytes));
+  if (bytes > CLASS_BYTES_MOST) return take_lone_with_lock(m, kind, bytes);
+  bool is_shared = kind_is_uncollectable(kind);
+  supply *b = is_shared ? &shared[kind][class_of(bytes)] : buffer_of(m, kind, class_of(bytes));
   lock();
   word cell = buffer_pop(m, b, kind, bytes);
   bool has_room = !cell && buffer_restock(b, kind, bytes, true);
   if (has_room && is_shared) cell = buffer_pop(m, b, kind, bytes);
   busy_begin(m);
-  unlock();  // Others need not wait for the zeroing.
+  unlock();
   if (has_room && !is_shared) cell = buffer_pop(m, b, kind, bytes);
   __asm__ __volatile__("" : "+r"(cell));
   busy_end(m);
@@ -128,7 +163,8 @@ static NOINLINE word take_cell(unsigned kind, size_t bytes) {
 }
 
 static size_t cell_bytes_for(size_t bytes) {
-  return bytes <= CLASS_BYTES ? class_bytes(class_of(bytes)) : round_up(bytes, PAGE_BYTES);
+  return bytes <= CLASS_BYTES_MOST ? class_bytes(granule_class_of(bytes))
+                                   : round_up(bytes, BLOCK_BYTES);
 }
 
 static void *out_of_memory(size_t bytes) {
@@ -143,9 +179,9 @@ NOINLINE void *allocate_kind(size_t bytes, unsigned kind) {
   if (UNLIKELY(bytes > PTRDIFF_MAX)) return out_of_memory(bytes);
   size_t padded = bytes + settings.padding;
   word cell = 0;
-  if (padded <= CLASS_BYTES && !kind_is_uncollectable(kind) && !settings.stress) {
-    unsigned size_class = class_of(padded);
-    buffer *b = buffer_of(m, kind, size_class);
+  if (padded <= CLASS_BYTES_MOST && !kind_is_uncollectable(kind) && !settings.stress) {
+    unsigned size_class = granule_class_of(padded);
+    supply *b = buffer_of(m, kind, size_class);
     busy_begin(m);
     cell = buffer_pop(m, b, kind, class_bytes(size_class));
     __asm__ __volatile__("" : "+r"(cell));
@@ -160,12 +196,15 @@ NOINLINE void *allocate_kind(size_t bytes, unsigned kind) {
 ALWAYS_INLINE void *allocate_common(size_t bytes, unsigned kind) {
   if (LIKELY(bytes < EXACT_BYTES)) {
     size_t granules = (bytes + settings.padding + GRANULE - 1) / GRANULE;
-    buffer *b = &self_if_cached()->common[kind][granules];
+    // The classes go by words at first, and then by granules.
+    size_t size_class = granules + size_min(granules, EBB_EXACT_MAX / GRANULE);
+    buffer *b = &self_if_cached()->common[kind][size_class].holes;
     word cell = b->cursor;
     if (LIKELY(cell != b->limit)) {
       b->cursor = cell + granules * GRANULE;
       // Pages are mostly taken in order, and the next is zeroed all at once.
-      __builtin_prefetch((char *)cell + (kind == KIND_ATOMIC ? 8 * CACHE_LINE : PAGE_BYTES), 1);
+      __builtin_prefetch((char *)cell + (kind == KIND_ATOMIC ? 8 * CACHE_LINE : SMALL_PAGE_BYTES),
+                         1);
       __asm__ __volatile__("" : "+r"(cell) : : "memory");
       return (void *)cell;
     }
@@ -197,14 +236,17 @@ ALIAS(GC_generic_or_special_malloc, GC_malloc_kind);
 // ---- Lists for the client's own fast path
 
 // Links what the buffer has after `first`, up to a batch.
-static void link_batch(mutator *m, buffer *b, unsigned kind, size_t bytes, word first) {
+static void link_batch(mutator *m, supply *b, unsigned kind, size_t bytes, word first) {
   word last = first;
-  for (size_t linked = bytes; linked < BATCH_BYTES;) {
-    if (b->cursor == b->limit && !buffer_advance(m, b, kind, bytes)) break;
-    word cell = b->cursor, end = size_min(b->limit, cell + BATCH_BYTES - linked);
-    for (; cell < end; cell += bytes) last = *(word *)last = cell;
-    linked += cell - b->cursor;
-    b->cursor = cell;
+  for (size_t linked = bytes; linked < BATCH_BYTES; linked += bytes) {
+    word cell = buffer_pop(m, b, kind, bytes);
+    if (!cell) break;
+    last = *(word *)last = cell;
+    word next = b->holes.cursor,
+         end = size_min(b->holes.limit, next + size_less(BATCH_BYTES, linked + bytes));
+    for (; next < end; next += bytes) last = *(word *)last = next;
+    linked += next - b->holes.cursor;
+    b->holes.cursor = next;
   }
   *(word *)last = 0;
 }
@@ -214,7 +256,7 @@ EXPORT void GC_generic_malloc_many(size_t asked, unsigned kind, word *list) {
   size_t bytes = cell_bytes_for(size_min(asked, PTRDIFF_MAX));
   bool is_batched =
       bytes < BATCH_BYTES && !kind_is_uncollectable(kind_checked(kind)) && !settings.stress;
-  buffer *b = is_batched ? buffer_of(m, kind, class_of(bytes)) : NULL;
+  supply *b = is_batched ? buffer_of(m, kind, class_of(bytes)) : NULL;
   busy_begin(m);
   word first = b ? buffer_pop(m, b, kind, bytes) : 0;
   if (!first) {
@@ -237,14 +279,14 @@ EXPORT void *GC_malloc_many(size_t bytes) {
 
 // ---- Freeing
 
-static void buffer_push_freed(buffer *b, word cell, size_t bytes) {
+static void buffer_push_freed(supply *b, word cell, size_t bytes) {
   *(word *)cell = b->freed;
   b->freed = cell;
-  b->freed_bytes += (uint32_t)bytes;
+  b->freed_bytes += bytes;
 }
 
 // With the lock.
-static void buffer_share_freed(buffer *b, buffer *pool) {
+static void buffer_share_freed(supply *b, supply *pool) {
   for (word cell; (cell = b->freed);) {
     b->freed = *(word *)cell;
     buffer_push_freed(pool, cell, 0);
@@ -252,40 +294,45 @@ static void buffer_share_freed(buffer *b, buffer *pool) {
   b->freed_bytes = 0;
 }
 
-static void free_lone_cell(word cell, cell_span *span) {
+static void free_lone_cell(word cell, size_t bytes) {
+  space *s = cells.space;
   lock();
-  bit_clear(cells.space->used, word_index(cells.space, cell));
-  cells.taken_bytes = size_less(cells.taken_bytes, span->cell_bytes);
-  span_free(span);
+  bit_clear(s->allocated, granule_at(s, cell));
+  bit_clear(s->old, granule_at(s, cell));
+  cells.taken_bytes = size_less(cells.taken_bytes, bytes);
+  page_note_freed(block_at(s, cell));
+  spin_lock(&s->lock);
+  page_free(s, block_at(s, cell));
+  spin_unlock(&s->lock);
   unlock();
 }
 
-// Until it is used again a freed cell stays `used`, so that no thread takes it for a hole.
+// Until it is used again a freed cell stays `allocated`, so that no thread takes it for a hole.
 EXPORT void GC_free(void *object) {
   if (!object) return;
   word cell = cell_of_object(object, __func__);
-  cell_span *span = span_at(cell);
-  size_t bytes = span->cell_bytes;
-  unsigned kind = span->kind;
+  const page *home = page_around(cell);
+  size_t bytes = home->cell_bytes;
+  unsigned kind = home->kind;
   mutator *m = self();
   cell_forget_entries(cell, bytes);
   if (m == &nobody)
     COUNT(freed_by_others, bytes);
   else
     POKE(m->freed, m->freed + bytes);
-  if (bytes > CLASS_BYTES) {
-    free_lone_cell(cell, span);
+  if (bytes > CLASS_BYTES_MOST) {
+    free_lone_cell(cell, bytes);
     return;
   }
   if (kinds[kind].is_zeroed) zero(cell, cell + bytes);
-  buffer *pool = &shared[kind][class_of(bytes)];
+  supply *pool = &shared[kind][class_of(bytes)];
   if (m == &nobody || kind_is_uncollectable(kind)) {
     lock();
     buffer_push_freed(pool, cell, 0);
     unlock();
     return;
   }
-  buffer *b = buffer_of(m, kind, class_of(bytes));
+  supply *b = buffer_of(m, kind, class_of(bytes));
   busy_begin(m);
   buffer_push_freed(b, cell, bytes);
   bool has_too_many = b->freed_bytes > FREED_BYTES_MOST;
@@ -300,26 +347,29 @@ EXPORT void GC_free(void *object) {
 
 #define FOR_EACH_BUFFER(m, kind, size_class)         \
   for (unsigned kind = 0; kind < KINDS_MOST; kind++) \
-    for (unsigned size_class = 1; (m)->buffers[kind] && size_class < SIZE_CLASSES; size_class++)
+    for (unsigned size_class = 2; (m)->buffers[kind] && size_class < SIZE_CLASSES; size_class++)
 
-static void buffer_empty(mutator *m, buffer *b) {
-  m->allocated -= b->limit - b->cursor;
-  *b = (buffer){0};
+static void buffer_empty(mutator *m, supply *b) {
+  m->allocated -= b->holes.limit - b->holes.cursor;
+  *b = (supply){.holes.growth = b->holes.growth};
 }
 
 void buffers_settle(void) {
   for (mutator *m = mutators; m; m = m->next) {
     FOR_EACH_BUFFER(m, kind, size_class) {
-      buffer *b = &m->buffers[kind][size_class];
+      supply *b = &m->buffers[kind][size_class];
       if (m == self() || m->is_blocking) buffer_empty(m, b);
-      for (word cell = b->cursor; cell < b->limit; cell += class_bytes(size_class)) cell_mark(cell);
-      *b = (buffer){.cursor = b->cursor, .limit = b->limit};
+      buffer holes = b->holes;
+      for (word cell = holes.cursor; cell < holes.limit; cell += class_bytes(size_class))
+        cell_mark(cell);
+      *b = (supply){
+          .holes = {holes.cursor, holes.limit, .growth = (uint8_t)size_less(holes.growth, 1)}};
     }
   }
   for (unsigned kind = KIND_UNCOLLECTABLE; kind_is_uncollectable(kind); kind++)
-    for (unsigned size_class = 1; size_class < SIZE_CLASSES; size_class++)
+    for (unsigned size_class = 2; size_class < SIZE_CLASSES; size_class++)
       for (word cell = shared[kind][size_class].freed; cell; cell = *(word *)cell)
-        bit_clear(cells.space->used, word_index(cells.space, cell));
+        bit_clear(cells.space->allocated, granule_at(cells.space, cell));
   memset(shared, 0, kind_count * sizeof *shared);
 }
 
@@ -343,7 +393,7 @@ size_t bytes_allocated(void) {
   size_t bytes = allocated_by_leavers;
   for (const mutator *m = mutators; m; m = m->next) bytes += PEEK(m->allocated);
   FOR_EACH_BUFFER(self(), kind, size_class) {
-    const buffer *b = &self()->buffers[kind][size_class];
+    const buffer *b = &self()->buffers[kind][size_class].holes;
     bytes -= b->limit - b->cursor;
   }
   return bytes;

@@ -1,17 +1,12 @@
-// Cells: objects with no header. A span is a run of the core's pages, cut into cells of one size
-// and kind. A cell too large for any size class has a span to itself.
+// The core's cells, as libgc uses them: with no header, no ages, and sizes in whole granules.
 //
-// In the core's bitmaps a cell has the bit of its first word. `used` is set for the cells that the
-// last collection kept and for those handed to a buffer since, so the rest are the holes.
+// A cell is `allocated` if the last collection kept it, or if a buffer has had it since.
 #ifndef EBB_LIBGC_CELLS_H
 #define EBB_LIBGC_CELLS_H
 
 #include "collect/heap.h"
 
-#define GRANULE ((size_t)16)
-#define EXACT_BYTES ((size_t)512)  // Up to here each number of granules is a class,
-#define CLASS_BYTES (64 * KIB)     // and up to here each doubling has eight.
-enum { EXACT_CLASSES = EXACT_BYTES / GRANULE, SIZE_CLASSES = 1 + EXACT_CLASSES + 7 * 8 };
+#define EXACT_BYTES ((size_t)512)  // Up to here each number of granules is a class.
 
 // The first four numbers are part of the ABI.
 enum {
@@ -21,7 +16,7 @@ enum {
   KIND_ATOMIC_UNCOLLECTABLE,
   KIND_TYPED,
   KIND_TYPED_ARRAY,
-  KINDS_MOST = 32,
+  KINDS_MOST = CELL_KINDS,
 };
 
 typedef struct {
@@ -35,84 +30,54 @@ static inline bool kind_is_uncollectable(unsigned kind) {
   return kind == KIND_UNCOLLECTABLE || kind == KIND_ATOMIC_UNCOLLECTABLE;
 }
 
-// One per page; all but `first` are those of the span's first page.
-typedef struct {
-  size_t cell_bytes;
-  uint32_t first, page_count, cell_count, live_count, next;
-  uint8_t kind;
-} cell_span;
-
-// The marker's short cut for a page of small cells that are scanned whole or not at all. Any other
-// page has an `end` of 0.
+// The marker's short cut for a block of small cells that are scanned whole or not at all. Any other
+// block has an `end` of 0.
 typedef struct {
   uint32_t reciprocal;  // Of the cell's size, times 2^32.
-  uint16_t end;         // Of the last cell.
-  uint8_t words, scanned_words;
-} page_shape;
+  uint16_t end;         // Of the page's last cell, if that is in this block.
+  uint8_t words;
+  uint8_t place;  // Twice its index in its page, plus 1 if the cells are scanned.
+} block_shape;
 
 // Where one thread takes cells of one size and kind.
 typedef struct {
-  word cursor, limit;  // The hole in use, which is zeroed if the kind is.
-  word next, end;      // What is left of the span.
-  word freed;          // Cells from GC_free, linked by their first words.
-  uint32_t freed_bytes;
-  bool is_clean;  // The span reads as zero.
-} buffer;
+  buffer holes;  // The open one is zeroed if the kind is.
+  word freed;    // Cells from GC_free, linked by their first words.
+  size_t freed_bytes;
+} supply;
 
 typedef struct {
   space *space;
-  cell_span *spans;
-  page_shape *shapes;
+  block_shape *shapes;
   size_t live_bytes, scanned_bytes;          // At the last sweep.
   size_t taken_bytes;                        // Since.
   size_t reclaimed_bytes, reclaimed_before;  // By the last sweep, and by the others.
   size_t freed_before;                       // By GC_free, before the last collection.
-  size_t uncollectable_spans;
-  uint32_t with_room[KINDS_MOST][SIZE_CLASSES];  // Page 0 is never used, and ends these lists.
+  size_t uncollectable_pages;
 } cell_heap;
 extern INTERNAL cell_heap cells;
 
-static inline unsigned class_of(size_t bytes) {
-  if (bytes <= EXACT_BYTES) return (unsigned)size_max((bytes + GRANULE - 1) / GRANULE, 1);
-  unsigned doubling = highest_bit(bytes - 1);
-  return EXACT_CLASSES + 1 + (doubling - 9) * 8 + (unsigned)((bytes - 1) >> (doubling - 3) & 7);
-}
-
-static inline size_t class_bytes(unsigned size_class) {
-  if (size_class <= EXACT_CLASSES) return size_class * GRANULE;
-  unsigned step = size_class - EXACT_CLASSES - 1;
-  return (size_t)(9 + step % 8) << (step / 8 + 6);
+static inline unsigned granule_class_of(size_t bytes) {
+  return class_of(round_up(size_max(bytes, 1), GRANULE));
 }
 
 // The address must be on a page in use.
-static inline cell_span *span_at(word address) {
-  return &cells.spans[cells.spans[page_at(cells.space, address)].first];
+static inline const page *page_around(word address) {
+  return &cells.space->pages[page_at(cells.space, address)];
 }
 
-static inline word span_descriptor(const cell_span *span) {
-  const cell_kind *kind = &kinds[span->kind];
-  return kind->descriptor + (kind->adds_size ? span->cell_bytes : 0);
+static inline word page_descriptor(const page *p) {
+  const cell_kind *kind = &kinds[p->kind];
+  return kind->descriptor + (kind->adds_size ? p->cell_bytes : 0);
 }
 
-static inline bool cell_is_used(word cell) {
-  return bit_test(cells.space->used, word_index(cells.space, cell));
-}
+static inline bool cell_is_used(word cell) { return cell_is_allocated(cells.space, cell); }
 static inline bool cell_is_marked(word cell) {
-  return bit_test(cells.space->mark, word_index(cells.space, cell));
+  return bit_test(cells.space->mark, granule_at(cells.space, cell));
 }
 static inline void cell_mark(word cell) {
-  size_t index = word_index(cells.space, cell);
-  SEQ_OR(cells.space->mark[index / 64], bit_of(index));
+  bit_claim(cells.space->mark, granule_at(cells.space, cell));
 }
-
-#define FOR_EACH_CELL(cell, span)                                  \
-  for (word cell = page_start(cells.space, (span)->first),         \
-            end_ = cell + (span)->cell_count * (span)->cell_bytes; \
-       cell < end_; cell += (span)->cell_bytes)
-
-INTERNAL const cell_span *span_from(uint32_t p);  // The first that begins there or later, or NULL.
-#define FOR_EACH_SPAN(span) \
-  for (const cell_span *span = span_from(0); span; span = span_from(span->first + span->page_count))
 
 INTERNAL word cell_at(word address);  // The cell around it, used or not, or 0. Needs no lock.
 // For an address in the heap, once marking has ended. Nothing outside the heap dies.
@@ -120,11 +85,9 @@ INTERNAL bool address_is_dead(word address);
 
 // The rest need the lock.
 INTERNAL void cells_prepare(space *s);
-INTERNAL size_t span_bytes_for(size_t cell_bytes);
-INTERNAL bool span_reuse(buffer *b, unsigned kind, unsigned size_class);
-INTERNAL bool span_create(buffer *b, unsigned kind, size_t cell_bytes);
-INTERNAL void span_free(cell_span *span);
-// After the core's sweep. A span that is nearly full is worth filling only if memory `is_short`.
-INTERNAL void spans_file(bool is_short, bool poisons);
+INTERNAL void page_note_created(uint32_t first);
+INTERNAL void page_note_freed(uint32_t first);
+// A page that is nearly full is worth filling only if memory `is_short`.
+INTERNAL void cells_sweep(bool is_short, bool poisons);
 
 #endif

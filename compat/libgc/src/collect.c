@@ -2,13 +2,14 @@
 // which the workers are let go while there is marking to do.
 #include "libgc.h"
 
-#define WORKERS_START_AT (8 * MIB)  // A small program starts no thread.
+#define MARKERS_START_AT (8 * MIB)  // Until then, waking one would take longer than marking.
 #define WARM_BYTES (3 * HUGE_PAGE)
 #define MARK_ALONE_NS (30 * MICROSECOND)
 #define CLEARED_STACK_BYTES (4 * KIB)
 
 static bool is_collecting;
 static size_t announced_bytes;
+static size_t recent_goal;  // Memory is kept up to this. It falls slowly, since the goal wavers.
 
 bool is_marking(void) { return heap && heap->space.phase == PHASE_MARKING; }
 
@@ -26,24 +27,26 @@ static void announce(collection_event event) {
 static size_t heap_goal(void) { return size_max(heap->pacer.goal, settings.heap_least); }
 
 size_t heap_bytes(void) {
-  size_t bytes = size_max(PEEK(heap->space.resident_pages) * PAGE_BYTES, settings.heap_least);
-  return size_max(size_min(bytes, settings.heap_most), heap_footprint(heap));
+  size_t bytes = size_max(PEEK(heap->space.resident_blocks) * BLOCK_BYTES, settings.heap_least);
+  return size_max(size_min(bytes, settings.heap_most), space_footprint(&heap->space));
 }
 
 // Holes that do not suit what is being allocated must not make it collect without end.
 bool collection_is_due(size_t fresh_bytes) {
   size_t goal = heap_goal();
-  return !settings.only_on_request && heap_footprint(heap) + fresh_bytes > goal &&
+  return !settings.only_on_request && space_footprint(&heap->space) + fresh_bytes > goal &&
          cells.taken_bytes + fresh_bytes > size_less(goal, cells.live_bytes) / 2;
 }
 
 void collection_note_growth(void) {
   ebb_heap *h = heap;
-  POKE(h->space.warm_wanted, size_min(WARM_BYTES, heap_footprint(h) / 2) / PAGE_BYTES);
+  POKE(h->space.warm_wanted, size_min(WARM_BYTES, space_footprint(&h->space) / 2) / BLOCK_BYTES);
   workers_note_activity(collector);
-  if (!PEEK(h->has_used_workers) && heap_footprint(h) >= WORKERS_START_AT) workers_start(h);
-  if (PEEK(h->worker_count) && !PEEK(h->wants_warm_pages) && pages_are_running_cold(&h->space) &&
-      PEEK(h->space.resident_pages) * PAGE_BYTES < heap_goal()) {
+  if (!PEEK(h->space.wants_huge_pages)) space_use_huge_pages(&h->space, true);
+  if (!PEEK(h->has_used_workers) && space_footprint(&h->space) >= MARKERS_START_AT)
+    workers_start(h);
+  if (PEEK(h->worker_count) && !PEEK(h->wants_warm_pages) && blocks_are_running_cold(&h->space) &&
+      PEEK(h->space.resident_blocks) * BLOCK_BYTES < heap_goal()) {
     POKE(h->wants_warm_pages, true);
     workers_wake(h);
   }
@@ -52,30 +55,16 @@ void collection_note_growth(void) {
   GC_on_heap_resize(announced_bytes = heap_bytes());
 }
 
-// Programs that switch are used to Boehm's heaps, which are tightest where there is little to scan.
-static size_t headroom_most(void) {
-  return size_min(2 * cells.live_bytes + 10 * MIB,
-                  cells.live_bytes / 2 + cells.scanned_bytes / 5 * 2 + 24 * MIB);
-}
-
+// The pause is what marking costs, however many threads shared it.
 static void resize(const pause_record *p, int64_t program_ns) {
   ebb_heap *h = heap;
   h->pacer.limit = size_min(space_limit(&h->space), settings.heap_most);
-  h->pacer.markers = 1;  // The pause is what marking costs, however many threads shared it.
-  int64_t pause_ns = os_now() - p->start;
-  pacer_finish(&h->pacer,
-               (cycle_report){.marked = cells.live_bytes,
-                              .marking_ns = pause_ns,
-                              .promoted = h->cycle.promoted_before,
-                              .program_ns = program_ns,
-                              .pacing_ns = pause_ns},
-               0);
-  h->pacer.goal = size_min(h->pacer.goal, cells.live_bytes + headroom_most());
+  pacer_finish_stopped(
+      &h->pacer,
+      (cycle_report){h->cycle.taken_before, cells.live_bytes, .work_ns = os_now() - p->start},
+      cells.scanned_bytes, program_ns);
   h->pacer.goal = heap_goal();
-  // The core keeps this much beyond the pages in use. It falls slowly, since the goal wavers.
-  static size_t recent_goal;
   recent_goal = size_max(h->pacer.goal, recent_goal / 8 * 7);
-  h->nursery_limit = size_less(recent_goal, heap_footprint(h));
 }
 
 // ---- Marking
@@ -83,15 +72,17 @@ static void resize(const pause_record *p, int64_t program_ns) {
 static void enlist_workers(void) {
   ebb_heap *h = heap;
   claim_set(&h->world.claim, CLAIM_LOCK);
-  do workers_wake(h);
-  while (!cycle_work_until_ripe(collector));
+  do {
+    POKE(h->progress[CYCLE_FULL].is_ripe, false);
+    workers_wake(h);
+  } while (!cycle_work_until_ripe(collector, CYCLE_FULL));
   world_stop(&h->world, CLAIM_MOVE, EBB_FOREVER);
 }
 
 void mark_to_the_end(void) {
   bool has_help = PEEK(heap->worker_count) && kinds_allow_parallel_marking();
-  cycle_step(collector, has_help ? os_now() + MARK_ALONE_NS : EBB_FOREVER);
-  while (mark_has_work(heap)) enlist_workers();
+  cycle_step(collector, CYCLE_FULL, has_help ? os_now() + MARK_ALONE_NS : EBB_FOREVER);
+  while (mark_has_work(heap, CYCLE_FULL)) enlist_workers();
 }
 
 // A stopped thread may hold any lock of libc's, so nothing here calls malloc or stdio.
@@ -119,10 +110,7 @@ static void sweep(pause_cause cause) {
   announce(EVENT_RECLAIM_START);
   enter_phase(PHASE_SWEEPING);
   links_forget_cleared();
-  sweep_begin(heap);
-  while (sweep_some(heap)) {
-  }
-  spans_file(cause == CAUSE_FULL_HEAP, settings.stress);
+  cells_sweep(cause == CAUSE_FULL_HEAP, settings.stress);
   announce(EVENT_RECLAIM_END);
 }
 
@@ -134,9 +122,9 @@ static void *collect_in_one_pause(void *cause) {
   h->cycle = (cycle_state){.cause = p.cause,
                            .start = p.start,
                            .bytes_before = p.bytes_before,
-                           .promoted_before = cells.taken_bytes};
+                           .taken_before = cells.taken_bytes};
   h->cycles_started++;
-  POKE(h->marking_ns, 0);
+  h->progress[CYCLE_FULL] = (cycle_progress){0};
   POKE(h->world.allocated_bytes, bytes_allocated());
   cells.freed_before = bytes_freed();
   with_libraries_held(stop_and_mark);
@@ -146,7 +134,6 @@ static void *collect_in_one_pause(void *cause) {
   h->cycle.marking_end = os_now();
   h->cycles_finished++;
   POKE(h->stats.live_bytes, cells.live_bytes);
-  POKE(h->stats.mark_overflows, h->world.mark_overflows);
   COUNT(h->stats.full_collections, 1);
   enter_phase(PHASE_IDLE);
   pause_end(&p);
@@ -169,7 +156,8 @@ bool collect(pause_cause cause) {
   announce(EVENT_START);
   with_stack_top(collect_in_one_pause, &cause);
   entries_trim(collector);
-  while (pages_release_some(&heap->space, heap_memory_worth_keeping(heap))) {
+  while (blocks_release_some(
+      &heap->space, size_max(recent_goal, space_footprint(&heap->space)) + 4 * HUGE_PAGE)) {
   }
   announce(EVENT_END);
   is_collecting = false;

@@ -77,7 +77,7 @@ static void shade_successors(void *unused, entry *e) {
   bool ignores_self = order_of(e) == ORDER_IGNORING_SELF;
   if (ignores_self) cell_mark(cell);
   shade_children(collector, cell);
-  if (ignores_self) bit_clear(cells.space->mark, word_index(cells.space, cell));
+  if (ignores_self) bit_clear(cells.space->mark, granule_at(cells.space, cell));
 }
 
 static void make_due(void *is_last_round, entry *e) {

@@ -34,7 +34,7 @@ typedef struct long_bitmap {
 } long_bitmap;
 static long_bitmap *long_bitmaps;  // Descriptors last for good, so equal ones are shared.
 
-static word *trailer_of(word cell) { return (word *)(cell + span_at(cell)->cell_bytes) - 1; }
+static word *trailer_of(word cell) { return (word *)(cell + page_around(cell)->cell_bytes) - 1; }
 
 static word mark_typed(word cell, word t, word unused, word environment) {
   (void)unused, (void)environment;
@@ -95,7 +95,7 @@ EXPORT word GC_make_descriptor(const uint64_t *bits, size_t words) {
 
 // What an out-of-memory handler supplies is left as it is.
 static bool is_of_kind(const void *object, unsigned kind) {
-  return cell_at((word)object) && span_at((word)object)->kind == kind;
+  return cell_at((word)object) && page_around((word)object)->kind == kind;
 }
 
 EXPORT void *GC_malloc_explicitly_typed(size_t bytes, word descriptor) {

@@ -35,8 +35,8 @@ typedef enum {
 
 // A thread of the client's.
 typedef struct mutator {
-  buffer common[2][SIZE_CLASSES];  // For KIND_ATOMIC and KIND_NORMAL.
-  buffer *buffers[KINDS_MOST];     // The others are made on first use.
+  supply common[2][SIZE_CLASSES];  // For KIND_ATOMIC and KIND_NORMAL.
+  supply *buffers[KINDS_MOST];     // The others are made on first use.
   size_t freed;
   size_t allocated;  // With what is left in its buffers.
   bool is_busy, owes_stop;

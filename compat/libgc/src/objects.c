@@ -13,7 +13,7 @@ void cell_forget_entries(word cell, size_t bytes) {
   const space *s = cells.space;
   if (!PEEK(heap->lifetime.entry_count)) return;
   for (word at = cell & -BUCKET_BYTES; at < cell + bytes; at += BUCKET_BYTES) {
-    if (!s->pages[page_at(s, at)].has_keys || !PEEK(*entry_bucket(s, at))) continue;
+    if (!s->has_keys[block_at(s, at)] || !PEEK(*entry_bucket(s, at))) continue;
     lock();
     for (entry *e = *entry_bucket(s, at), *next; e; e = next) {
       next = e->next;
@@ -31,17 +31,17 @@ EXPORT void *GC_base(void *address) { return (void *)cell_at((word)address); }
 
 EXPORT int GC_is_heap_ptr(const void *address) {
   const space *s = cells.space;
-  return s && space_contains(s, (word)address) && state_at(s, (word)address) != PAGE_FREE;
+  return s && space_contains(s, (word)address) && flags_at(s, (word)address);
 }
 
 EXPORT size_t GC_size(const void *object) {
-  return object ? span_at(cell_of_object(object, __func__))->cell_bytes : 0;
+  return object ? page_around(cell_of_object(object, __func__))->cell_bytes : 0;
 }
 
 EXPORT int GC_get_kind_and_size(const void *object, size_t *bytes) {
-  const cell_span *span = span_at(cell_of_object(object, __func__));
-  if (bytes) *bytes = span->cell_bytes;
-  return span->kind;
+  const page *home = page_around(cell_of_object(object, __func__));
+  if (bytes) *bytes = home->cell_bytes;
+  return home->kind;
 }
 
 // With threads, which may have any address on their stacks, this is documented to succeed.
@@ -54,15 +54,15 @@ EXPORT void *GC_realloc(void *object, size_t bytes) {
     return NULL;
   }
   word cell = cell_of_object(object, __func__);
-  const cell_span *span = span_at(cell);
-  if (span->kind == KIND_TYPED || span->kind == KIND_TYPED_ARRAY)
+  const page *home = page_around(cell);
+  if (home->kind == KIND_TYPED || home->kind == KIND_TYPED_ARRAY)
     die("GC_realloc was given %p, an explicitly typed object, which cannot be resized", object);
-  size_t room = cell + span->cell_bytes - (word)object;
+  size_t room = cell + home->cell_bytes - (word)object;
   if (bytes <= room - settings.padding && bytes >= room / 2) {
-    if (kinds[span->kind].is_zeroed) memset((char *)object + bytes, 0, room - bytes);
+    if (kinds[home->kind].is_zeroed) memset((char *)object + bytes, 0, room - bytes);
     return object;
   }
-  void *resized = GC_malloc_kind(bytes, span->kind);
+  void *resized = GC_malloc_kind(bytes, home->kind);
   if (!resized) return NULL;
   memcpy(resized, object, size_min(bytes, room));
   GC_free(object);

@@ -111,12 +111,12 @@ static int run_once(struct dl_phdr_info *library, size_t size, void *run) {
 void with_libraries_held(void (*run)(void)) { dl_iterate_phdr(run_once, (void *)run); }
 
 static void shade_uncollectable(void) {
-  size_t left = cells.uncollectable_spans;
-  FOR_EACH_SPAN(span) {
-    if (!left) return;
-    if (!kind_is_uncollectable(span->kind)) continue;
+  size_t left = cells.uncollectable_pages;
+  FOR_EACH_PAGE(p, cells.space) {
+    if (!left) break;
+    if (!kind_is_uncollectable(cells.space->pages[p].kind)) continue;
     left--;
-    FOR_EACH_CELL(cell, span) shade_address(collector, cell);
+    FOR_EACH_CELL(cell, cells.space, p) shade_address(collector, cell);
   }
 }
 

@@ -36,8 +36,8 @@ static void stop_and_record(void) {
   records_edges = true;
   roots_shade();
   root_count = edge_count;
-  FOR_EACH_SPAN(span) {
-    FOR_EACH_CELL(cell, span) {
+  FOR_EACH_PAGE(p, cells.space) {
+    FOR_EACH_CELL(cell, cells.space, p) {
       edge_source = cell + WORD_BYTES;
       if (cell_is_used(cell)) shade_children(collector, cell);
     }
@@ -77,17 +77,17 @@ word cells_header(word object) {
     _Alignas(16) ebb_type type;
     char name[48];
   } types[KINDS_MOST][SIZE_CLASSES];
-  const cell_span *span = span_at(object);
-  unsigned size_class = span->cell_bytes > CLASS_BYTES ? 0 : class_of(span->cell_bytes);
-  ebb_type *type = &types[span->kind][size_class].type;
-  char *name = types[span->kind][size_class].name;
+  const page *home = page_around(object);
+  unsigned size_class = home->cell_bytes > CLASS_BYTES_MOST ? 0 : class_of(home->cell_bytes);
+  ebb_type *type = &types[home->kind][size_class].type;
+  char *name = types[home->kind][size_class].name;
   if (!*name) {
-    int length = span->kind <= KIND_TYPED_ARRAY ? sprintf(name, "%s", kind_names[span->kind])
-                                                : sprintf(name, "kind %d", span->kind);
-    (void)sprintf(name + length, size_class ? ", %zu bytes" : ", large", span->cell_bytes);
+    int length = home->kind <= KIND_TYPED_ARRAY ? sprintf(name, "%s", kind_names[home->kind])
+                                                : sprintf(name, "kind %d", home->kind);
+    (void)sprintf(name + length, size_class ? ", %zu bytes" : ", large", home->cell_bytes);
   }
   type->name = name;
-  type->size = span->cell_bytes - WORD_BYTES;
+  type->size = home->cell_bytes - WORD_BYTES;
   return (word)type;
 }
 

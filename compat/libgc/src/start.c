@@ -69,7 +69,7 @@ static void start(void) {
   // The core's checks and poison assume headers.
   s->is_checked = s->poisons = h->world.checks_calls = false;
   h->check = NULL;
-  h->nursery_limit = 0;
+  pacer_finish_stopped(&h->pacer, (cycle_report){0}, 0, 0);
   collector = must_have(thread_new(h));
   collector->space = s;
   cells_prepare(s);
@@ -77,7 +77,7 @@ static void start(void) {
   settings.padding = GC_all_interior_pointers != 0;
   GC_parallel = (int)h->workers_wanted;
   GC_least_plausible_heap_addr = s->base;
-  GC_greatest_plausible_heap_addr = page_start(s, s->page_count);
+  GC_greatest_plausible_heap_addr = block_start(s, s->block_count);
   heap = h;
   stop_prepare();
   mutators_prepare();

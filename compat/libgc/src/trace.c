@@ -2,10 +2,11 @@
 //
 // A cell is marked when it is found. What waits on a gray stack is a range of words, with its
 // length in the top 16 bits, or a cell that needs its descriptor. If the stack is full, the cell's
-// span is rescanned instead.
+// page is rescanned instead.
 //
-// A root may be stale, so it counts only if its cell is `used`. A word in a live cell is trusted,
-// which saves a cache miss: at worst a hole is kept, and its remains are scanned as plain words.
+// A root may be stale, so it counts only if its cell is `allocated`. A word in a live cell is
+// trusted, which saves a cache miss: at worst a hole is kept, and its remains are scanned as plain
+// words.
 #include "libgc.h"
 
 enum { GRAY_ROOTS = 1, GRAY_DESCRIBED = 2, GRAY_LENGTH_SHIFT = 48 };
@@ -16,16 +17,15 @@ static word gray_range(word from, size_t words) { return from | words << GRAY_LE
 static word gray_address(word item) { return item << 16 >> 16 & ~(word)GRAY_TAGS; }
 
 static NOINLINE void push_cell(thread *t, word item) {
-  if (stack_push(&t->space->pool, &t->gray, item)) return;
-  COUNT(t->world->mark_overflows, 1);
-  chore_add(t->space, CHORE_RESCAN, span_at(gray_address(item))->first);
+  if (!stack_push(&t->space->pool, &t->gray[CYCLE_FULL], item))
+    gray_overflow(t, CYCLE_FULL, gray_address(item));
 }
 
 static NOINLINE void shade_uncommon(thread *t, word address) {
   word cell = cell_at(address);
   if (!cell || cell_is_marked(cell) || !cell_is_used(cell)) return;
   cell_mark(cell);
-  const cell_kind *kind = &kinds[span_at(cell)->kind];
+  const cell_kind *kind = &kinds[page_around(cell)->kind];
   if (kind->descriptor || kind->adds_size) push_cell(t, cell | GRAY_DESCRIBED);
 }
 
@@ -33,33 +33,33 @@ static NOINLINE void shade_uncommon(thread *t, word address) {
 typedef struct {
   word base;
   size_t bytes;
-  const page_shape *shapes;
+  const block_shape *shapes;
   uint64_t *mark;
   thread *thread;
 } tracer;
 
 ALWAYS_INLINE tracer tracer_of(thread *t) {
   const space *s = t->space;
-  return (tracer){s->base, PEEK(s->top) * PAGE_BYTES, cells.shapes, s->mark, t};
+  return (tracer){s->base, PEEK(s->top) * BLOCK_BYTES, cells.shapes, s->mark, t};
 }
 
 ALWAYS_INLINE void shade_word(tracer tr, word address, bool is_root) {
   size_t offset = address - tr.base;
   if (offset >= tr.bytes) return;
-  const page_shape *shape = &tr.shapes[offset / PAGE_BYTES];
-  size_t in_page = offset % PAGE_BYTES;
-  if (UNLIKELY(in_page >= shape->end)) {
+  const block_shape *shape = &tr.shapes[offset / BLOCK_BYTES];
+  if (UNLIKELY(offset % BLOCK_BYTES >= shape->end)) {
     shade_uncommon(tr.thread, address);
     return;
   }
-  size_t index =
-      (offset - in_page) / WORD_BYTES + (in_page * shape->reciprocal >> 32) * shape->words;
-  if (bit_test(tr.mark, index) || (is_root && !bit_test(cells.space->used, index))) return;
+  size_t in_page = offset % BLOCK_BYTES + shape->place / 2U * BLOCK_BYTES;
+  size_t cell = offset - in_page + (in_page * shape->reciprocal >> 32) * shape->words * WORD_BYTES;
+  size_t index = cell / GRANULE;
+  if (bit_test(tr.mark, index) || (is_root && !bit_test(cells.space->allocated, index))) return;
   // relaxed: two markers may both scan the cell, and nothing writes to it.
   __atomic_fetch_or(&tr.mark[index / 64], bit_of(index), __ATOMIC_RELAXED);
-  if (!shape->scanned_words) return;
-  word item = gray_range(tr.base + index * WORD_BYTES, shape->scanned_words);
-  stack *gray = &tr.thread->gray;
+  if (!(shape->place & 1)) return;
+  word item = gray_range(tr.base + cell, shape->words);
+  stack *gray = &tr.thread->gray[CYCLE_FULL];
   if (LIKELY(gray->top != gray->ceiling))
     *gray->top++ = item;
   else
@@ -84,7 +84,8 @@ void shade_range_now(thread *t, word from, word to) {
 static void push_range(thread *t, word from, word to, word tag) {
   for (from = round_up(from, WORD_BYTES); from + WORD_BYTES <= to;) {
     size_t words = size_min((to - from) / WORD_BYTES, RANGE_WORDS_MOST);
-    if (records_edges || !stack_push(&t->space->pool, &t->gray, gray_range(from, words) | tag))
+    if (records_edges ||
+        !stack_push(&t->space->pool, &t->gray[CYCLE_FULL], gray_range(from, words) | tag))
       shade_range_now(t, from, from + words * WORD_BYTES);
     from += words * WORD_BYTES;
   }
@@ -120,16 +121,16 @@ void shade_described(thread *t, word start, size_t bytes, word descriptor) {
 }
 
 void shade_children(thread *t, word cell) {
-  const cell_span *span = span_at(cell);
-  shade_described(t, cell, span->cell_bytes, span_descriptor(span));
+  const page *home = page_around(cell);
+  shade_described(t, cell, home->cell_bytes, page_descriptor(home));
 }
 
 static NOINLINE void trace_uncommon(thread *t, word item) {
   word from = gray_address(item);
   if (item & GRAY_DESCRIBED) {
-    const cell_span *span = span_at(from);
-    if (span_descriptor(span) == span->cell_bytes)
-      push_range(t, from, from + span->cell_bytes, 0);
+    const page *home = page_around(from);
+    if (page_descriptor(home) == home->cell_bytes)
+      push_range(t, from, from + home->cell_bytes, 0);
     else
       shade_children(t, from);
     return;
@@ -144,17 +145,17 @@ static NOINLINE void trace_uncommon(thread *t, word item) {
 }
 
 // Ranges wait in a queue while their memory is fetched.
-bool cells_trace_some(thread *t) {
+size_t cells_trace_some(thread *t) {
   tracer tr = tracer_of(t);
   word queue[QUEUE_LENGTH];
   size_t head = 0, tail = 0;
   for (;;) {
     for (word item; tail - head < QUEUE_LENGTH && tail < ITEMS_PER_CALL &&
-                    stack_pop(&t->space->pool, &t->gray, &item);) {
+                    stack_pop(&t->space->pool, &t->gray[CYCLE_FULL], &item);) {
       __builtin_prefetch((void *)gray_address(item));
       queue[tail++ % QUEUE_LENGTH] = item;
     }
-    if (head == tail) return tail == ITEMS_PER_CALL;
+    if (head == tail) return tail;
     word item = queue[head++ % QUEUE_LENGTH];
     if (UNLIKELY(item & (GRAY_TAGS | -((word)SLICE_WORDS << GRAY_LENGTH_SHIFT)))) {
       trace_uncommon(t, item);
@@ -170,7 +171,7 @@ bool cells_trace_some(thread *t) {
 }
 
 void cells_rescan(thread *t, uint32_t p) {
-  FOR_EACH_CELL(cell, &cells.spans[p]) {
+  FOR_EACH_CELL(cell, t->space, p) {
     if (cell_is_marked(cell)) shade_children(t, cell);
   }
 }
@@ -202,11 +203,12 @@ EXPORT void GC_push_conditional(word from, word to, int all) {
   GC_push_all(from, to);
 }
 
-// Between collections the last one's marks are the `used` bits, and the next starts afresh.
+// Between collections the last one's marks are the `allocated` bits, and the next starts afresh.
 EXPORT void GC_set_mark_bit(word address) {
   word cell = cell_at(address);
   if (!cell || !is_marking() || !cell_is_used(cell)) return;
-  if (!kind_is_uncollectable(span_at(cell)->kind)) cell_mark(cell);  // Those are always scanned.
+  if (!kind_is_uncollectable(page_around(cell)->kind))
+    cell_mark(cell);  // Those are always scanned.
 }
 
 EXPORT int GC_is_marked(word address) {

@@ -14,7 +14,7 @@ static usage usage_now(void) {
   lock();
   size_t before = PEEK(heap->world.allocated_bytes);
   usage now = {.heap = heap_bytes(),
-               .free = heap_bytes() - heap_occupied(heap),
+               .free = heap_bytes() - space_occupied(&heap->space),
                .since_collection = size_less(bytes_allocated(), before),
                .before_collection = before,
                .uncollected = GC_non_gc_bytes,
@@ -31,10 +31,10 @@ static usage usage_now(void) {
 EXPORT word GC_get_gc_no(void) { return GC_gc_no; }
 EXPORT size_t GC_get_heap_size(void) { return heap ? heap_bytes() : 0; }
 EXPORT size_t GC_get_free_bytes(void) {
-  return heap ? size_less(heap_bytes(), heap_occupied(heap)) : 0;
+  return heap ? size_less(heap_bytes(), space_occupied(&heap->space)) : 0;
 }
 EXPORT size_t GC_get_unmapped_bytes(void) { return 0; }
-EXPORT size_t GC_get_memory_use(void) { return heap ? heap_occupied(heap) : 0; }
+EXPORT size_t GC_get_memory_use(void) { return heap ? space_occupied(&heap->space) : 0; }
 EXPORT size_t GC_get_bytes_since_gc(void) { return usage_now().since_collection; }
 EXPORT size_t GC_get_expl_freed_bytes_since_gc(void) { return usage_now().freed; }
 EXPORT size_t GC_get_obtained_from_os_bytes(void) { return usage_now().obtained; }
@@ -71,10 +71,11 @@ EXPORT void GC_dump(void) {
   lock();
   (void)printf("ebb: %zu collections, %zu bytes of heap, %zu live at the last\n", (size_t)GC_gc_no,
                heap_bytes(), cells.live_bytes);
-  FOR_EACH_SPAN(span) {
-    (void)printf("%p: kind %d, %u cells of %zu bytes, %u live\n",
-                 (void *)page_start(cells.space, span->first), span->kind, span->cell_count,
-                 span->cell_bytes, span->live_count);
+  FOR_EACH_PAGE(first, cells.space) {
+    const page *p = &cells.space->pages[first];
+    (void)printf("%p: kind %d, %d cells of %zu bytes, %d live\n",
+                 (void *)block_start(cells.space, first), p->kind, p->cell_count, p->cell_bytes,
+                 p->old_count);
   }
   unlock();
 }

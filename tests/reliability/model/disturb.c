@@ -53,16 +53,16 @@ DELAY(stack_publish, (void *pool, void *stack, void *list), (pool, stack, list))
 DELAY(discover, (void *lifetime, uintptr_t object, void *link), (lifetime, object, link))
 DELAY(ephemeron_await, (void *t, uintptr_t key, uintptr_t value, uintptr_t tag),
       (t, key, value, tag))
-DELAY(scan_object_beside_program, (void *visitor, uintptr_t object), (visitor, object))
+DELAY(scan_special, (void *visitor, uintptr_t object, void *type), (visitor, object, type))
 DELAY(remember_change, (void *t, uintptr_t object), (t, object))
-DELAY(small_page_forbid_holes, (void *space, uint32_t page), (space, page))
+DELAY(page_set_flags, (void *space, uint32_t page, uint8_t flags), (space, page, flags))
 
 WRAP(bool, stack_grow, (void *pool, void *stack)) {
   return !fails_one_in(24) && REAL(stack_grow)(pool, stack);
 }
 
-WRAP(uintptr_t, promote_slow, (void *space, void *promoter, size_t bytes, bool is_aligned)) {
-  return fails_one_in(256) ? 0 : REAL(promote_slow)(space, promoter, bytes, is_aligned);
+WRAP(bool, sparse_add, (void *space, uint32_t page)) {
+  return !fails_one_in(256) && REAL(sparse_add)(space, page);
 }
 
 WRAP(void *, entry_add, (void *t, int kind, uintptr_t object, uintptr_t owner, uintptr_t data)) {

@@ -2,8 +2,8 @@
 //
 // Every list that a collection or a barrier keeps is one of these, so none needs memory that it
 // might not get. A push can fail, and each user has a way to go on without it.
-#ifndef EBB_HEAP_STACK_H
-#define EBB_HEAP_STACK_H
+#ifndef EBB_BASE_STACK_H
+#define EBB_BASE_STACK_H
 
 #include "os/os.h"
 
@@ -49,8 +49,11 @@ INTERNAL bool stack_shrink(chunk_pool *pool, stack *s);
 INTERNAL chunk *stack_chunks(stack *s);  // To read; their counts are up to date.
 INTERNAL void stack_clear(chunk_pool *pool, stack *s);
 INTERNAL void stack_publish(chunk_pool *pool, stack *s, chunk_list *list);  // Leaves it empty.
+// The same, for a list that is kept for long: a few items do not get a chunk of their own.
+INTERNAL void stack_publish_packed(chunk_pool *pool, stack *s, chunk_list *list);
 INTERNAL void stack_share_half(chunk_pool *pool, stack *s, chunk_list *list);
 INTERNAL bool stack_refill(chunk_pool *pool, stack *s, chunk_list *list);  // It must be empty.
+INTERNAL void chunk_list_move(chunk_list *to, chunk_list *from);  // Nobody else is using `from`.
 INTERNAL chunk *chunk_list_take(chunk_list *list);
 
 ALWAYS_INLINE bool stack_push(chunk_pool *pool, stack *s, word item) {

@@ -1,6 +1,6 @@
 // The chunk pool, and the slow paths of stacks. No chunk below a stack's top, or on a list, is
 // empty.
-#include "heap/stack.h"
+#include "base/stack.h"
 
 enum { RESERVED_CHUNKS = 4 };
 
@@ -98,6 +98,11 @@ static void chunk_list_add(chunk_list *list, chunk *first) {
   spin_unlock(&list->lock);
 }
 
+void chunk_list_move(chunk_list *to, chunk_list *from) {
+  if (from->chunks) chunk_list_add(to, from->chunks);
+  from->chunks = NULL;
+}
+
 chunk *chunk_list_take(chunk_list *list) {
   if (!PEEK(list->chunks)) return NULL;
   spin_lock(&list->lock);
@@ -116,6 +121,16 @@ void stack_publish(chunk_pool *pool, stack *s, chunk_list *list) {
     stack_set_top(s, NULL);
   }
   stack_clear(pool, s);
+}
+
+void stack_publish_packed(chunk_pool *pool, stack *s, chunk_list *list) {
+  if (s->top != s->floor) {
+    spin_lock(&list->lock);
+    for (chunk *first = list->chunks; first && first->count < CHUNK_WORDS && s->top != s->floor;)
+      first->items[first->count++] = *--s->top;
+    spin_unlock(&list->lock);
+  }
+  stack_publish(pool, s, list);
 }
 
 // Gives away the oldest entries, which in a tree lead to the most work.

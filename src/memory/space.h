@@ -1,0 +1,328 @@
+// The heap's memory: one reserved range, and the side tables that describe it. Nothing in this
+// folder knows what is in an object.
+//
+// The range is cut into blocks. A page is a run of blocks that holds cells of one size and kind, or
+// one lone cell. A cell is named by the address of its object, and has a bit there in four bitmaps:
+//
+//   allocated   it holds an object, or lies in a hole that some thread is filling
+//   old         its object has survived a cycle
+//   mark        this full cycle has found it strongly, or it grew old meanwhile
+//   kept        this full cycle has found it from an object that awaits finalization
+//
+// Invariant: only a page with a young flag has cells that are allocated and not old, and it is not
+// handed out again until a cycle has dealt with them. So the flag says which snapshot they follow.
+// docs/design.md has a diagram of a page's states.
+#ifndef EBB_MEMORY_SPACE_H
+#define EBB_MEMORY_SPACE_H
+
+#include "base/assert.h"
+#include "base/bits.h"
+#include "base/stack.h"
+#include "policy/sizes.h"
+
+#define WORD_BYTES ((size_t)8)
+#define GRANULE ((size_t)16)  // No cell is smaller, so a bitmap needs one bit for this much.
+#define BLOCK_GRANULES (BLOCK_BYTES / GRANULE)
+#define BLOCK_BITMAP_WORDS (BLOCK_GRANULES / 64)
+#define CARD_BYTES ((size_t)1 << EBB_CARD_SHIFT)
+#define BLOCK_CARDS (BLOCK_BYTES / CARD_BYTES)
+#define BUCKET_BYTES ((size_t)256)  // Address-keyed entries are chained by this much address.
+#define BLOCK_BUCKETS (BLOCK_BYTES / BUCKET_BYTES)
+#define POISON UINT64_C(0xdead0ebbdead0eb8)  // What `stress` leaves where an object was.
+
+// A page is named by its first block. Block 0 is never used, so that a register which holds the
+// heap's first address keeps nothing alive.
+enum { NO_PAGE = 0 };
+
+// A page's flags, which each of its blocks has a copy of. A free block has none.
+enum {
+  PAGE_IN_USE = 1,
+  PAGE_TRACED = 2,  // Its objects may hold references.
+  PAGE_YOUNG_EVEN = 4,
+  PAGE_YOUNG_ODD = 8,  // These two change roles at each snapshot.
+  PAGE_YOUNG = PAGE_YOUNG_EVEN | PAGE_YOUNG_ODD,
+  PAGE_SPARSE = 16,   // Chosen for evacuation, so slots that point here are recorded.
+  PAGE_VACATED = 32,  // Its cells may hold forwarding headers.
+};
+
+// Cells of kind 0 hold no references. The front end says what the others are.
+enum { CELL_KINDS = 32 };
+
+enum { HINTED_RUNS = 24 };
+
+// Of a full cycle, and of a young one. Both change only in a pause.
+typedef enum {
+  PHASE_IDLE,
+  PHASE_MARKING,
+  PHASE_PROCESSING,
+  PHASE_SWEEPING,
+  PHASE_EVACUATING
+} cycle_phase;
+typedef enum {
+  YOUNG_IDLE,
+  YOUNG_MARKING,
+  YOUNG_SWEEPING,
+  YOUNG_TENURING,  // A full snapshot has made everything old, and the `old` bits are catching up.
+} young_phase;
+
+// Work that is owed to a page, because a list had no room for it.
+enum page_chore {
+  CHORE_RESCAN_YOUNG,  // It has old objects that this young cycle may not have traced,
+  CHORE_RESCAN_FULL,   // or marked ones that this full cycle may not have.
+  CHORE_CHANGING,      // It has objects that are taking plain stores.
+  CHORE_CHANGED,       // It has objects that took some since the last snapshot.
+  CHORE_COUNT,
+};
+
+typedef struct {
+  size_t cell_bytes;
+  uint32_t next;  // In the one list that it is on.
+  uint32_t block_count;
+  uint16_t cell_count;
+  uint16_t old_count;  // At its last sweep.
+  uint16_t offset;     // Of its first object.
+  uint16_t sparse;     // Its index among the sparse pages.
+  uint8_t kind;
+  uint8_t size_class;  // 0 for a lone cell.
+  bool sweep_parity;   // Differs from the space's while it awaits a full sweep.
+} page;
+
+typedef struct space {
+  // Fixed at creation.
+  word base;
+  size_t word_count;
+  uint32_t block_count;
+  size_t header_bytes;  // What a cell has before its object.
+  bool has_ages;        // False if every cycle is a full one.
+  uint8_t *flags;       // These three have an element for each block.
+  uint32_t *page_of;
+  page *pages;
+  uint64_t *allocated, *old, *mark, *kept;
+  struct entry **buckets;
+  bool *has_keys;  // Whether a block's buckets are counted in `side_bytes`.
+  uint64_t *free, *resident, *dirty, *chores[CHORE_COUNT];  // A bit per block.
+  word reservation;
+  size_t reserved_bytes, heap_max;
+  size_t capacity;  // What blocks and their side tables may take.
+  uint8_t pointer_tags;
+  uint64_t box_mask, box_bits;
+  bool is_tagged, may_move, poisons, is_checked;
+
+  // Changed in pauses.
+  cycle_phase phase;
+  young_phase young_phase;
+  uint8_t fresh_flag;   // Of pages handed out since the last snapshot.
+  uint8_t judged_flag;  // Of those whose young objects this young cycle decides on, or 0.
+  uint8_t young_flags;  // Both.
+  uint8_t *cards;       // A store dirties one of these,
+  uint8_t *past_cards;  // and a cycle cleans the ones from before its snapshot.
+  bool sweep_parity;
+  bool has_kept;       // Some `kept` bit may be set.
+  size_t warm_wanted;  // Blocks to have faulted in ahead of need.
+  struct sparse_page *sparse;
+  uint32_t sparse_count;
+  uint32_t **ids;         // NULL until the first heap snapshot: see heap/ids.c.
+  bool has_awaited_keys;  // Set beside the program: see lifetime/ephemerons.c.
+
+  _Alignas(64) spinlock lock;  // Guards the rest, and the descriptor of a page that nobody has.
+  uint32_t top;                // Blocks from here on have never been used.
+  uint32_t committed;          // Nor can those from here on be touched.
+  uint32_t lowest_warm;
+  uint32_t lowest_run[HINTED_RUNS];  // No free run of more than this many blocks begins lower.
+  size_t blocks_in_use, resident_blocks, warm_blocks;  // Warm blocks are free and resident.
+  size_t side_bytes;                                   // Metadata that comes and goes.
+  size_t listed_bytes;                                 // In the free cells of listed pages.
+  bool wants_huge_pages;
+  uint32_t warming_first, warming_count;
+  uint32_t fresh_pages;
+  uint32_t judged_pages;  // Or tenured: those that have yet to be dealt with.
+  uint32_t sweep_cursor;  // A full sweep has yet to look at the blocks below this.
+  uint32_t quarantine_head, quarantine_tail, quarantined_blocks;
+
+  _Alignas(64) chunk_pool pool;
+  size_t chore_count[CHORE_COUNT];
+  // Swept pages that have free cells. The fuller are filled first, and the emptier may be
+  // evacuated.
+  struct page_lists {
+    uint32_t fuller, emptier;
+  } listed[CELL_KINDS][SIZE_CLASSES];
+} space;
+
+// ---- What an address is
+
+static inline bool space_contains(const space *s, word address) {
+  return (address - s->base) / WORD_BYTES < s->word_count;
+}
+static inline size_t granule_at(const space *s, word address) {
+  return (address - s->base) / GRANULE;
+}
+static inline uint32_t block_at(const space *s, word address) {
+  return (uint32_t)((address - s->base) / BLOCK_BYTES);
+}
+static inline word block_start(const space *s, uint32_t b) { return s->base + b * BLOCK_BYTES; }
+static inline uint8_t page_flags(const space *s, uint32_t p) { return PEEK(s->flags[p]); }
+static inline uint8_t flags_at(const space *s, word address) {
+  return page_flags(s, block_at(s, address));
+}
+static inline uint32_t page_at(const space *s, word address) {
+  return s->page_of[block_at(s, address)];
+}
+
+static inline word page_first_cell(const space *s, uint32_t p) {
+  return block_start(s, p) + s->pages[p].offset;
+}
+static inline word page_cells_end(const space *s, uint32_t p) {
+  return page_first_cell(s, p) + s->pages[p].cell_count * s->pages[p].cell_bytes;
+}
+static inline size_t page_free_bytes(const page *p) {
+  return (size_t)(p->cell_count - p->old_count) * p->cell_bytes;
+}
+// A large cell's object has a second word before it, for its length.
+static inline size_t cell_prefix(const space *s, size_t cell_bytes) {
+  return cell_bytes > EBB_SMALL_MAX ? 2 * s->header_bytes : s->header_bytes;
+}
+
+#define FOR_EACH_CELL(cell, s, p)                                           \
+  for (word cell = page_first_cell(s, p), step_ = (s)->pages[p].cell_bytes, \
+            end_ = page_cells_end(s, p);                                    \
+       cell < end_; cell += step_)
+
+// The cell that holds an address of the heap, free or not, or 0. Its page must hold still.
+static inline word cell_around(const space *s, word address) {
+  if (!flags_at(s, address)) return 0;
+  uint32_t p = page_at(s, address);
+  word first = page_first_cell(s, p);
+  size_t bytes = s->pages[p].cell_bytes, index = (address + s->header_bytes - first) / bytes;
+  return index < s->pages[p].cell_count ? first + index * bytes : 0;
+}
+
+// ---- What is known of a cell
+
+static inline bool cell_is_allocated(const space *s, word cell) {
+  return bit_test(s->allocated, granule_at(s, cell));
+}
+
+// acquire: a cell that grows old during a full cycle has been marked first.
+static inline bool cell_is_old(const space *s, word cell) {
+  size_t granule = granule_at(s, cell);
+  return LOAD_ACQUIRE(s->old[granule / 64]) & bit_of(granule);
+}
+
+// acquire: a page loses its young flag after its dead cells' entries are gone.
+static inline bool cell_has_age(const space *s, word cell, uint8_t young_flags) {
+  return (LOAD_ACQUIRE(s->flags[block_at(s, cell)]) & young_flags) && !cell_is_old(s, cell);
+}
+static inline bool cell_is_young(const space *s, word cell) {
+  return cell_has_age(s, cell, s->young_flags);
+}
+// Allocated since the last snapshot, so that no running cycle reads it.
+static inline bool cell_is_new(const space *s, word cell) {
+  return cell_has_age(s, cell, s->fresh_flag);
+}
+static inline bool cell_died_young(const space *s, word cell) {
+  return s->young_phase == YOUNG_SWEEPING && cell_has_age(s, cell, s->judged_flag);
+}
+
+// These two give a full cycle's view, and hold from its snapshot until its sweep begins.
+static inline bool cell_is_live(const space *s, word cell) {
+  return cell_is_young(s, cell) || bit_test(s->mark, granule_at(s, cell));
+}
+static inline bool cell_is_dead(const space *s, word cell) {
+  return !cell_is_live(s, cell) && !(s->has_kept && bit_test(s->kept, granule_at(s, cell)));
+}
+
+static inline bool space_has_marks(const space *s) {
+  return s->phase == PHASE_MARKING || s->phase == PHASE_PROCESSING;
+}
+
+// Found dead by either cycle, and not yet swept. What it points to may be gone.
+static inline bool cell_is_condemned(const space *s, word cell) {
+  bool marks_are_final =
+      s->phase == PHASE_PROCESSING ||
+      (s->phase == PHASE_SWEEPING && s->pages[page_at(s, cell)].sweep_parity != s->sweep_parity);
+  return cell_died_young(s, cell) || (marks_are_final && cell_is_dead(s, cell));
+}
+
+// ---- layout.c
+
+// Fails with a message. `heap_max` may come out lower than asked.
+INTERNAL ebb_status space_create(space *s, const ebb_options *options);
+INTERNAL void space_destroy(space *s);
+INTERNAL bool space_commit(space *s, size_t block_count);
+INTERNAL size_t space_limit(const space *s);  // Bytes of blocks that may be in use.
+INTERNAL bool space_can_overdraw(const space *s, size_t bytes);
+INTERNAL size_t space_committed_bytes(space *s);
+INTERNAL void space_prefault(const space *s, word start, size_t bytes);
+INTERNAL void space_release_side_tables(space *s, uint32_t first, uint32_t count);
+INTERNAL void space_use_huge_pages(space *s, bool wants_them);
+// Under `stress` or a memory checker, these guard memory that holds no object.
+INTERNAL void space_forbid(const space *s, word start, word end);
+static inline void space_allow(const space *s, word start, word end) {
+  if (UNLIKELY(s->is_checked)) checker_allow(start, end - start);
+}
+
+static inline size_t space_footprint(const space *s) {
+  return PEEK(s->blocks_in_use) * BLOCK_BYTES;
+}
+static inline size_t space_occupied(const space *s) {
+  return size_less(space_footprint(s), PEEK(s->listed_bytes));
+}
+
+static inline bool page_is_listed_for(const space *s, unsigned kind, unsigned size_class) {
+  return s->listed[kind][size_class].fuller || s->listed[kind][size_class].emptier;
+}
+
+// ---- blocks.c. The first four need the lock; the others take it.
+
+INTERNAL uint32_t blocks_take(space *s, uint32_t count);  // A run. NO_PAGE if there is no room.
+// How long the next run of `least` blocks or more could be, up to `most`.
+INTERNAL uint32_t blocks_next_run(space *s, uint32_t least, uint32_t most);
+INTERNAL void blocks_free(space *s, uint32_t first, uint32_t count);
+INTERNAL bool blocks_have_room(const space *s, size_t bytes);
+// Each does one short step, and returns false if none was needed.
+INTERNAL bool blocks_release_some(space *s, size_t keep_bytes);
+// The caller faults them in. Nobody else gets them until it has, or both would clear the same page.
+INTERNAL bool blocks_warm_some(space *s, word *start, size_t *bytes);
+INTERNAL void blocks_end_warming(space *s);
+INTERNAL bool blocks_are_running_cold(const space *s);
+INTERNAL void blocks_zero(const space *s, uint32_t first, uint32_t count);  // Just taken. No lock.
+
+// ---- chores.c. These need no lock.
+
+INTERNAL void chore_add(space *s, enum page_chore chore, uint32_t p);
+INTERNAL uint32_t chore_take(space *s, enum page_chore chore);
+
+// ---- pages.c. The caller holds the lock or has stopped the world.
+
+INTERNAL void page_set_flags(space *s, uint32_t p, uint8_t flags);  // Or has the page to itself.
+// A fresh page with free cells: a listed one, or a new one of at most `most_bytes`. Or NO_PAGE.
+INTERNAL uint32_t page_reuse(space *s, unsigned kind, unsigned size_class);
+INTERNAL uint32_t page_create(space *s, unsigned kind, unsigned size_class, size_t most_bytes);
+// Makes blocks that were taken into a fresh page of one allocated cell, and returns that.
+INTERNAL word lone_cell_create(space *s, unsigned kind, uint32_t first, uint32_t count);
+INTERNAL void page_free(space *s, uint32_t p);
+// For a swept page: frees it if it is empty, and lists it if it has room. With `is_short`, any room
+// is worth having.
+INTERNAL void page_file(space *s, uint32_t p, bool is_short);
+INTERNAL void page_split(space *s, uint32_t p);  // The same, and frees its empty blocks too.
+INTERNAL uint32_t page_unlist(space *s, uint32_t *link);
+INTERNAL void space_forget_lists(space *s);
+INTERNAL uint32_t page_from(const space *s,
+                            uint32_t block);  // The first there or later, or NO_PAGE.
+
+#define FOR_EACH_PAGE(p, s)                                                                     \
+  for (uint32_t p = page_from(s, 0), after_ = 0; p && (after_ = p + (s)->pages[p].block_count); \
+       p = page_from(s, after_))
+
+// ---- sweep.c
+
+INTERNAL void space_take_snapshot(space *s, bool is_full);  // In a pause, with no buffer in use.
+INTERNAL void page_count_old(space *s, uint32_t p);         // Frees its young cells. No lock.
+// Each takes the lock and does one short step. False when no page is left to take.
+INTERNAL bool sweep_young_some(space *s, size_t *survived_bytes);  // Or tenures them.
+INTERNAL void sweep_begin(space *s);  // In a pause, with no buffer in use.
+// `swept` is told of each page, with the lock, and returns whether to file it.
+typedef bool (*swept_fn)(void *context, uint32_t p);
+INTERNAL bool sweep_some(space *s, bool is_short, swept_fn swept, void *context);
+
+#endif

@@ -1,0 +1,131 @@
+// Turns what a cycle found into free cells. A sweep reads only bitmaps, never an object.
+//
+// Invariant: a page that awaits its sweep is on no list and in no buffer, so it belongs to the
+// sweeper that claims it. Marks are all clear when a full sweep ends.
+#include "memory/space.h"
+
+void space_take_snapshot(space *s, bool is_full) {
+  ASSERT(s->young_phase == YOUNG_IDLE && s->judged_pages == NO_PAGE);
+  s->judged_pages = s->fresh_pages;
+  s->fresh_pages = NO_PAGE;
+  s->judged_flag = is_full ? 0 : s->fresh_flag;
+  s->fresh_flag ^= PAGE_YOUNG;
+  s->young_flags = s->fresh_flag | s->judged_flag;
+  s->young_phase = is_full ? YOUNG_TENURING : YOUNG_MARKING;
+  uint8_t *clean = s->past_cards;
+  s->past_cards = s->cards;
+  s->cards = clean;
+}
+
+// A lone cell has one bit, however long its page is.
+static size_t bitmap_end(const space *s, uint32_t p) {
+  return p * BLOCK_BITMAP_WORDS +
+         (s->pages[p].size_class ? s->pages[p].block_count * BLOCK_BITMAP_WORDS : 1);
+}
+
+static void forbid_free_cells(const space *s, uint32_t p) {
+  size_t bytes = s->pages[p].cell_bytes, prefix = cell_prefix(s, bytes);
+  word hole = page_first_cell(s, p);
+  FOR_EACH_CELL(cell, s, p) {
+    if (!cell_is_allocated(s, cell)) continue;
+    space_forbid(s, hole - prefix, cell - prefix);
+    hole = cell + bytes;
+  }
+  space_forbid(s, hole - prefix, page_cells_end(s, p) - prefix);
+}
+
+void page_count_old(space *s, uint32_t p) {
+  size_t count = 0;
+  for (size_t i = p * BLOCK_BITMAP_WORDS, end = bitmap_end(s, p); i < end; i++) {
+    uint64_t old = PEEK(s->old[i]);
+    POKE(s->allocated[i], old);
+    count += count_ones(old);
+  }
+  s->pages[p].old_count = (uint16_t)count;
+  if (UNLIKELY(s->is_checked)) forbid_free_cells(s, p);
+}
+
+// The page stays off the lists until the full sweep, which counts its cells.
+static void page_tenure(space *s, uint32_t p) {
+  for (size_t i = p * BLOCK_BITMAP_WORDS, end = bitmap_end(s, p); i < end; i++)
+    POKE(s->old[i], s->allocated[i]);
+  page_set_flags(s, p, page_flags(s, p) & (uint8_t)~PAGE_YOUNG);
+}
+
+bool sweep_young_some(space *s, size_t *survived_bytes) {
+  uint32_t claimed[SWEEP_BATCH_PAGES];
+  size_t count = 0, survived = 0;
+  spin_lock_politely(&s->lock);
+  for (; count < SWEEP_BATCH_PAGES && s->judged_pages != NO_PAGE; count++) {
+    claimed[count] = s->judged_pages;
+    s->judged_pages = s->pages[claimed[count]].next;
+  }
+  spin_unlock(&s->lock);
+  if (s->young_phase == YOUNG_TENURING || !count) {
+    for (size_t i = 0; i < count; i++) page_tenure(s, claimed[i]);
+    return count;
+  }
+  for (size_t i = 0; i < count; i++) {
+    const page *swept = &s->pages[claimed[i]];
+    size_t room = page_free_bytes(swept);
+    page_count_old(s, claimed[i]);
+    survived += room - page_free_bytes(swept);
+  }
+  COUNT(*survived_bytes, survived);
+  spin_lock_politely(&s->lock);
+  for (size_t i = 0; i < count; i++) page_file(s, claimed[i], false);
+  spin_unlock(&s->lock);
+  return true;
+}
+
+// ---- After a full cycle
+
+void sweep_begin(space *s) {
+  ASSERT(s->young_phase == YOUNG_IDLE);
+  s->sweep_parity = !s->sweep_parity;
+  space_forget_lists(s);
+  s->sweep_cursor = s->top;
+}
+
+// Its young cells, if it has any, are left to the next young cycle.
+static void page_sweep(space *s, uint32_t p) {
+  bool has_young = page_flags(s, p) & PAGE_YOUNG;
+  size_t count = 0;
+  for (size_t i = p * BLOCK_BITMAP_WORDS, end = bitmap_end(s, p); i < end; i++) {
+    uint64_t live = s->mark[i];
+    POKE(s->mark[i], 0);
+    if (UNLIKELY(s->has_kept) && s->kept[i]) {  // An untouched table costs no memory.
+      live |= s->kept[i];
+      POKE(s->kept[i], 0);
+    }
+    POKE(s->allocated[i], live | (has_young ? s->allocated[i] & ~s->old[i] : 0));
+    POKE(s->old[i], live);
+    count += count_ones(live);
+  }
+  s->pages[p].old_count = (uint16_t)count;
+  if (UNLIKELY(s->is_checked)) forbid_free_cells(s, p);
+}
+
+bool sweep_some(space *s, bool is_short, swept_fn swept, void *context) {
+  uint32_t claimed[SWEEP_BATCH_PAGES];
+  size_t count = 0;
+  spin_lock_politely(&s->lock);
+  bool has_pages = s->sweep_cursor;
+  // From the top down, so that each list begins with its lowest page.
+  for (size_t i = 0; count < SWEEP_BATCH_PAGES && i < SWEEP_BATCH_BLOCKS && s->sweep_cursor; i++) {
+    if (!page_flags(s, --s->sweep_cursor)) continue;
+    uint32_t p = s->sweep_cursor = s->page_of[s->sweep_cursor];
+    if (s->pages[p].sweep_parity == s->sweep_parity) continue;
+    s->pages[p].sweep_parity = s->sweep_parity;
+    claimed[count++] = p;
+  }
+  spin_unlock(&s->lock);
+  if (!count) return has_pages;
+  for (size_t i = 0; i < count; i++) page_sweep(s, claimed[i]);
+  spin_lock_politely(&s->lock);
+  for (size_t i = 0; i < count; i++)
+    if (swept(context, claimed[i]) && !(page_flags(s, claimed[i]) & PAGE_YOUNG))
+      page_file(s, claimed[i], is_short);
+  spin_unlock(&s->lock);
+  return true;
+}
