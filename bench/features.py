@@ -26,7 +26,7 @@ class Features(Suite):
     name = "features"
     workloads = [*IN_JAVA, "young-handles", "young-coroutines", *IN_SMALL_HEAP,
                  "ephemerons-forward", "ephemerons-backward", "ephemerons-shuffled"]
-    default_peers = ["ebb", "ebb-1ms", "pthread", "boehm-nointerior", "java-serial",
+    default_peers = ["ebb", "pthread", "boehm-nointerior", "java-serial",
                      "java-parallel", "java-g1"]
     peers = [*default_peers, "ebb-none", "ebb-incremental", "boehm"]
 

@@ -8,9 +8,8 @@ Arguments = list[str | int]
 # The kind of C build, and its options or environment.
 EBB = {
     "ebb": ("ebb", ""),
-    "ebb-1ms": ("ebb", "pause=1ms"),
     "ebb-none": ("ebb", "pause=none"),
-    "ebb-incremental": ("ebb", "gc_threads=0,pause=1ms"),
+    "ebb-incremental": ("ebb", "gc_threads=0"),
     "ebb-conservative": ("conservative", ""),
 }
 C_PEERS: dict[str, tuple[str, dict[str, str]]] = {

@@ -20,10 +20,11 @@ from features import Features
 from libgc import Libgc
 from suite import Run, Settings, Suite, measure, read_log
 from tables import grouped, having
-from workloads import Programs, StartUp, Strain, growth
+from workloads import Collected, Programs, StartUp, Strain, growth
 
-SUITES: list[Suite] = [Programs(), StartUp(), Strain(), Features(), Calls(), Libgc()]
-DEFAULT_WORKLOADS = [Programs.name, StartUp.name, Libgc.name]
+SUITES: list[Suite] = [
+    Programs(), Collected(), StartUp(), Strain(), Features(), Calls(), Libgc()]
+DEFAULT_WORKLOADS = [Programs.name, Collected.name, StartUp.name, Libgc.name]
 
 Pair = tuple[Suite, str, str]  # With a workload and a peer.
 
@@ -45,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     add("-n", "--runs", type=positive, default=3, help="rounds to keep (default: 3)")
     add("--warm-ups", type=int, default=1, help="rounds to discard first (default: 1)")
     add("-s", "--scale", type=positive, default=1, help="multiply live data and work by this")
-    add("--seconds", type=positive, default=60, help="how long `fragment` runs (default: 60)")
+    add("--seconds", type=positive, default=60, help="for `fragment` and `beside` (default: 60)")
     add("-t", "--timeout", type=positive, help="seconds per run (default: 60 times the scale)")
     add("--log", type=Path, help="append every kept run to this file as a JSON line")
     add("--report", type=Path, nargs="+", metavar="LOG", help="run nothing; report these logs")

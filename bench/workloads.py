@@ -87,7 +87,7 @@ class Programs(Suite):
     workloads = CLASSIC + VARIED
     peers = [*peers.C_PEERS, "ebb:tight", "boehm:cap", "boehm-nointerior:cap", "go", "go:cap",
              *(jvm + mode for jvm in peers.JVMS for mode in ("", ":held", ":cap", ":cap-thp"))]
-    default_peers = ["ebb", "ebb-1ms", "mimalloc", "boehm-nointerior", "go", "java-g1:held"]
+    default_peers = ["ebb", "mimalloc", "boehm-nointerior", "go", "java-g1:held"]
 
     def command(self, workload: str, peer: str, settings: Settings) -> Command | None:
         peer, _, mode = peer.partition(":")
@@ -105,16 +105,31 @@ class Programs(Suite):
         return "\n\n".join(workload_tables(runs, FIGURES) + summaries)
 
 
-class Strain(Suite):
-    """Threads, one huge array and fragmentation, for the peers in C."""
+class Collected(Suite):
+    """Programs whose objects are shared or form cycles, for the collectors in C."""
 
-    name = "strain"
-    workloads = ["threads1", "threads2", "threads4", "array", "fragment"]
-    peers = list(peers.C_PEERS)
-    default_peers = ["ebb", "ebb-1ms", "mimalloc", "boehm-nointerior"]
+    name = "collected"
+    workloads = ["documents", "server", "hamt"]
+    peers = [peer for peer in peers.C_PEERS if peer != "mimalloc"]
+    default_peers = ["ebb", "boehm-nointerior"]
 
     def command(self, workload: str, peer: str, settings: Settings) -> Command | None:
-        if workload == "fragment":
+        return c_workload(peer, [workload, settings.scale], None)
+
+    def report(self, runs: list[Run]) -> str:
+        return "\n\n".join(workload_tables(runs, FIGURES))
+
+
+class Strain(Suite):
+    """Threads, one huge array, fragmentation and a huge old heap, for the peers in C."""
+
+    name = "strain"
+    workloads = ["threads1", "threads2", "threads4", "array", "fragment", "beside"]
+    peers = list(peers.C_PEERS)
+    default_peers = ["ebb", "mimalloc", "boehm-nointerior"]
+
+    def command(self, workload: str, peer: str, settings: Settings) -> Command | None:
+        if workload in ("fragment", "beside"):
             command = c_workload(peer, [workload, settings.scale, settings.seconds], None)
             return replace(command, extra_seconds=settings.seconds)
         name = workload.rstrip("0123456789")
@@ -125,7 +140,9 @@ class Strain(Suite):
         runs = [run | {"rss_per_live": run["rss_mib"] / run["live_mib"]} if "live_mib" in run
                 else run for run in runs]
         parts = workload_tables(runs, [*FIGURES, Column("RSS / live", "rss_per_live", 1, False),
-                                       Column("allocated MiB", "made_mib")])
+                                       Column("allocated MiB", "made_mib"),
+                                       Column("slowest 100 ms", "slowest_share", 1, False),
+                                       Column("median 100 ms", "median_share", 1, False)])
         rows = []
         for peer, own in grouped(runs, "peer").items():
             speeds = [ratio(having(own, workload="threads1"), having(own, workload=name), WALL.key)

@@ -6,11 +6,23 @@ static const struct {
   Workload *run;
   int argument;
 } workloads[] = {
-    {"trees", trees, 0},        {"gcbench", gcbench, 0},       {"ring", ring, 0},
-    {"cache", cache, 0},        {"persistent", persistent, 0}, {"rewire", rewire, 0},
-    {"buffers", buffers, 0},    {"parse", parse, 0},           {"pipeline", pipeline, 0},
-    {"phases", phases, 0},      {"threads", threads, 2},       {"array", array, 0},
+    {"trees", trees, 0},
+    {"gcbench", gcbench, 0},
+    {"ring", ring, 0},
+    {"cache", cache, 0},
+    {"persistent", persistent, 0},
+    {"rewire", rewire, 0},
+    {"buffers", buffers, 0},
+    {"parse", parse, 0},
+    {"pipeline", pipeline, 0},
+    {"phases", phases, 0},
+    {"threads", threads, 2},
+    {"array", array, 0},
     {"fragment", fragment, 60},
+    {"beside", beside, 60},
+    {"documents", documents, 0},
+    {"server", server, 0},
+    {"hamt", hamt, 0},
 };
 
 static Job job;

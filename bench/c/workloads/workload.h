@@ -17,7 +17,8 @@ typedef struct {
 typedef int64_t Workload(Thread *t, Job *job);
 Workload trees, gcbench, ring, cache;
 Workload persistent, rewire, buffers, parse, pipeline, phases;
-Workload threads, array, fragment;
+Workload documents, server, hamt;  // These free nothing.
+Workload threads, array, fragment, beside;
 
 enum { PHASE_SHARE = 8 };
 
