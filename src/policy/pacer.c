@@ -87,7 +87,9 @@ pacer pacer_new(size_t limit, unsigned markers, size_t percent) {
 // Free cells of sizes that are no longer asked for have taken it past its goal.
 bool pacer_is_fragmented(const pacer *p, heap_usage now) {
   size_t slack = p->goal / FRAGMENTED_PARTS;
-  return now.footprint > p->goal + slack && now.footprint - now.occupied > slack;
+  // Near the limit it has to act sooner, since moving takes room as well.
+  size_t most = size_min(p->goal + slack, p->limit / 4 * 3);
+  return now.footprint > most && now.footprint - now.occupied > slack;
 }
 
 static bool wants_full(const pacer *p) {
