@@ -4,10 +4,12 @@ if(NOT CMAKE_C_COMPILER_ID STREQUAL "Clang" OR CMAKE_C_FLAGS MATCHES "sanitize")
 endif()
 
 set(checks -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
-file(GLOB sources CONFIGURE_DEPENDS ../support/*.c ../reliability/model/*.c)
-# One translation unit leaves no calls to wrap, so nothing is disturbed and each input replays.
+file(GLOB sources CONFIGURE_DEPENDS
+  ${ebb_SOURCE_DIR}/src/*/*.c ../support/*.c ../reliability/model/*.c)
+# Nothing is disturbed, so that each input replays.
 list(FILTER sources EXCLUDE REGEX "disturb\\.c$")
-add_library(ebb_fuzzed STATIC ${ebb_SOURCE_DIR}/src/ebb.c ${sources})
+add_library(ebb_fuzzed STATIC ${sources})
+target_compile_definitions(ebb_fuzzed PUBLIC EBB_ASSERTIONS=1)
 target_include_directories(ebb_fuzzed PUBLIC ${ebb_SOURCE_DIR}/include ${ebb_SOURCE_DIR}/src ..)
 target_compile_options(ebb_fuzzed PUBLIC -O1 ${checks})
 target_link_libraries(ebb_fuzzed PUBLIC ebb_cmocka m -pthread ${checks})

@@ -27,7 +27,7 @@ TEST_WITHOUT_HEAP(a_log_adds_to_the_hosts_own_output_by_whatever_name) {
                                       "/proc/self/fd/1", APP_LOG};
   for (size_t i = 0; i < COUNT_OF(names); i++) {
     log_path = names[i];
-    output_of_succeeding("", log_beside_the_host);
+    output_of_succeeding("pause=none", log_beside_the_host);
     const char *text = take_text(APP_LOG);
     assert_true(strncmp(text, "before\n[ebb ", 12) == 0);
     assert_contains(text, "ms\nafter\n[ebb ");
