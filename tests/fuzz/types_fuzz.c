@@ -41,7 +41,7 @@ static void try_instance(ebb_thread *t, const ebb_type_spec *spec, const ebb_typ
   require(object && ebb_length(object) == length && ebb_type_of(object) == type);
   void *before = target;
   for (size_t i = 0; i < words; i++) object[i] = target;
-  ebb_collect(t, EBB_COMPACT);
+  compact_everything(t);
   require(target != before && (spec->alignment != 16 || (uintptr_t)object % 16 == 0));
   for (size_t i = 0; i < words; i++) require(object[i] == (is_slot(spec, i * 8) ? target : before));
   void *clone = ebb_clone(t, object);
