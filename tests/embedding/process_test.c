@@ -65,6 +65,7 @@ TEST_IN_EVERY_MODE(FORK_OPTIONS, a_fork_in_any_phase_leaves_both_processes_worki
 
 static node **shared_nodes;
 static bool stop;
+static sem_t churning;
 
 // Replaces nodes through the barrier, and keeps collections of each kind going.
 static void churn(ebb_thread *t, void *first) {
@@ -72,6 +73,7 @@ static void churn(ebb_thread *t, void *first) {
     for (size_t i = (uintptr_t)first; i < LENGTH; i += 2)
       ebb_store(t, &shared_nodes[i], new_node(t, i));
     if (round % 4 == 3) ebb_collect(t, (ebb_collection)(round / 4 % 3));
+    if (round == 11) require(sem_post(&churning) == 0);  // It has done each kind once.
   }
 }
 
@@ -79,7 +81,12 @@ TEST_IN_EVERY_MODE(FORK_OPTIONS, a_fork_amid_running_threads_keeps_their_stores)
   stop = false;
   shared_nodes = new_numbered_nodes(t, LENGTH);
   assert_ok(ebb_root_add(t, &shared_nodes));
+  // No thread may still be starting, ebb's own included. A new thread takes a lock in gcc 12's
+  // AddressSanitizer, and a child forked just then finds it taken for ever.
+  carry_on(t, shared_nodes);
+  require(sem_init(&churning, 0, 0) == 0);
   worker *workers[] = {start_worker(t, churn, (void *)0), start_worker(t, churn, (void *)1)};
+  for (size_t i = 0; i < 2; i++) await(t, &churning);
   int failure = 0;
   for (int i = 0; i < 4 && !failure; i++) failure = fork_and_carry_on(t, shared_nodes);
   __atomic_store_n(&stop, true, __ATOMIC_RELAXED);
