@@ -171,7 +171,7 @@ static bool register_lifetime(thread *t, const ebb_type *type, word object, bool
 static request request_for(const ebb_type *type, size_t length, bool is_unmoving) {
   size_t bytes = type_bytes(type, length);
   size_t cell_bytes = bytes > EBB_SMALL_MAX ? bytes + WORD_BYTES : bytes;  // For its length.
-  bool is_traced = EBB_IS_TRACED_(type) || (type->flags & (EBB_TYPE_REF_ | EBB_TYPE_EPHEMERON_));
+  bool is_traced = EBB_IS_TRACED_(type) || type_has_hidden_slots(type);
   return (request){bytes, type_is_aligned(type) ? round_up(cell_bytes, 16) : cell_bytes,
                    is_unmoving && bytes <= EBB_SMALL_MAX ? CELLS_UNMOVING
                    : is_traced                           ? CELLS_TRACED
@@ -181,7 +181,7 @@ static request request_for(const ebb_type *type, size_t length, bool is_unmoving
 
 static void write_header(word object, const ebb_type *type, size_t length, request r) {
   bool is_large = r.bytes > EBB_SMALL_MAX;
-  bool is_special = EBB_IS_SPECIAL_(type) || (type->flags & (EBB_TYPE_REF_ | EBB_TYPE_EPHEMERON_));
+  bool is_special = EBB_IS_SPECIAL_(type) || type_has_hidden_slots(type);
   *header_of(object) = (word)type | (is_special ? HEADER_SPECIAL : 0) |
                        (is_large || r.kind == CELLS_UNMOVING ? HEADER_PINNED : 0) |
                        (is_large ? (word)EBB_LENGTH_LARGE : length) << EBB_LENGTH_SHIFT;

@@ -40,8 +40,7 @@ ALWAYS_INLINE word allocate_builtin(thread *t, const ebb_type *type) {
   word start = b->cursor;
   if (UNLIKELY(start + bytes > (b->limit & PEEK(t->fast.may_run)))) return allocate(t, type, 0);
   b->cursor = start + bytes;
-  *(word *)start =
-      (word)type | (type->flags & (EBB_TYPE_REF_ | EBB_TYPE_EPHEMERON_) ? HEADER_SPECIAL : 0);
+  *(word *)start = (word)type | (type_has_hidden_slots(type) ? HEADER_SPECIAL : 0);
   return (word)memset((word *)start + 1, 0, type->size);
 }
 

@@ -1,13 +1,18 @@
 // Creating and destroying heaps, and what a program may ask of a whole one.
 #include "api/api.h"
 
+static unsigned workers_for(int gc_threads, unsigned cores) {
+  if (gc_threads == EBB_NONE) return 0;
+  return gc_threads ? (unsigned)gc_threads : (unsigned)size_min(size_max(cores / 2, 1), 8);
+}
+
 static void heap_init(ebb_heap *h) {
   const ebb_options *options = &h->options;
   size_t limit = space_limit(&h->space);
   world_init(&h->world, &h->space, options);
   lifetime_init(&h->lifetime, &h->space, options);
   h->pause_goal = options->pause_ns == EBB_NONE ? EBB_FOREVER : options->pause_ns;
-  h->workers_wanted = options->gc_threads == EBB_NONE ? 0 : (unsigned)options->gc_threads;
+  h->workers_wanted = workers_for(options->gc_threads, h->world.cores);
   h->host_signals = os_blocked_signals();
   workers_init(h);
   finalizer_thread_init(h);

@@ -284,8 +284,6 @@ ebb_status options_resolve(ebb_options *resolved, const ebb_options *given) {
       memcpy(field, (char *)&environment + o->offset, o->size);
   }
   if (!resolved->pause_ns) resolved->pause_ns = DEFAULT_PAUSE_NS;
-  if (!resolved->gc_threads)
-    resolved->gc_threads = (int)size_min(size_max(os_core_count() / 2, 1), 8);
   const char *fault = options_fault(resolved);
   return fault ? fail(EBB_EINVAL, "bad options: %s", fault) : EBB_OK;
 }

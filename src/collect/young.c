@@ -2,7 +2,7 @@
 //
 //   young_start       a pause: the snapshot, and roots are shaded
 //     mark_step       from roots, cards and changed objects; what it marks is old
-//   try_deciding   a pause: the decision
+//   try_deciding      a pause: the decision
 //     settle_some     the entries of the dead are pruned, and only then are their cells freed
 //   young_finish      a pause
 //

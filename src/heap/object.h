@@ -59,6 +59,11 @@ static inline bool type_is_aligned(const ebb_type *type) {
   return (type->flags & EBB_TYPE_ALIGNED_) || type->alignment == 16;
 }
 
+// A reference or an ephemeron: it has slots that no mask describes.
+static inline bool type_has_hidden_slots(const ebb_type *type) {
+  return type->flags & (EBB_TYPE_REF_ | EBB_TYPE_EPHEMERON_);
+}
+
 static inline const uint32_t *type_fields(const ebb_type *type) {
   return type->more_fields ? type->more_fields : type->fields;
 }

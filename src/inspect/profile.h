@@ -35,8 +35,8 @@ typedef struct {
 
 // ---- profile.c
 
-// After each allocation that was not inline. The stack is cut at `caller`, a return address.
 INTERNAL void profile_update_thread(thread *t);  // The rate has changed.
+// For an object whose cell was drawn as a sample. The stack is cut at `caller`, a return address.
 INTERNAL void profile_allocation(thread *t, word object, word caller);
 INTERNAL size_t profile_text(profile *p, const char *text);  // Interns it as valid UTF-8.
 INTERNAL double sample_weight(const profile_site *site);     // How many allocations one stands for.

@@ -3,8 +3,7 @@
 //   1. A slot that has been written since the last snapshot has a dirty card. So the next young
 //      cycle finds every old slot that holds a young object, or that points into a sparse page.
 //   2. Whatever was reachable at a cycle's snapshot is marked when it ends. The overwritten value
-//   is
-//      shaded, or the program could move the only path to it behind the marker.
+//      is shaded, or the program could move the only path to it behind the marker.
 //
 // A store is no safepoint, so shading has a way out when its stack cannot grow.
 #include "mutator/thread.h"

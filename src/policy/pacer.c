@@ -55,11 +55,15 @@ static size_t promotion_lead(const pacer *p) {
   return scaled_by(p->cycles[CYCLE_FULL].lead, p->survival);
 }
 
-static size_t headroom_most(const pacer *p) {
+static size_t headroom_under_limit(const pacer *p) {
   size_t room = size_less(p->limit, p->live);
+  return room - room / LIMIT_RESERVE_PARTS;
+}
+
+static size_t headroom_most(const pacer *p) {
   size_t most = p->percent ? p->live / 100 * p->percent + NURSERY_LEAST
                            : p->live / 100 * HEADROOM_PERCENT + headroom_for_threads(p);
-  return size_min(most, room - room / LIMIT_RESERVE_PARTS);
+  return size_min(most, headroom_under_limit(p));
 }
 
 // Then the heap need not be as large as it may, and a full cycle need not free what young ones
@@ -193,9 +197,8 @@ void pacer_finish_stopped(pacer *p, cycle_report report, size_t scanned, int64_t
   p->live = report.survived;
   size_t wanted = size_max(STOPPED_RARITY * cycle->lead, size_max(NURSERY_LEAST, p->live / 5 * 2));
   size_t most = size_min(2 * p->live + 10 * MIB, p->live / 2 + scanned / 5 * 2 + 24 * MIB);
-  size_t room = size_less(p->limit, p->live);
   if (p->percent) wanted = most = headroom_most(p);
-  p->goal = p->live + size_min(size_min(wanted, most), room - room / LIMIT_RESERVE_PARTS);
+  p->goal = p->live + size_min(size_min(wanted, most), headroom_under_limit(p));
 }
 
 // ---- Memory
