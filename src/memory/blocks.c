@@ -136,7 +136,14 @@ uint32_t blocks_next_run(space *s, uint32_t least, uint32_t most) {
   return (uint32_t)size_min(length, blocks_allowed(s));
 }
 
+static void take_back_warming_run(space *s) {
+  if (s->warming_count) free_set_add(s, s->warming_first, s->warming_count);
+  s->warming_count = 0;
+}
+
 static uint32_t take_run(space *s, uint32_t count) {
+  // A run that is being warmed is resident already. Faulting it in changes none of its bytes.
+  if ((s->resident_blocks + count) * BLOCK_BYTES > space_limit(s)) take_back_warming_run(s);
   size_t first = find_run(s, count);
   if (!extend_to(s, first + count)) return NO_PAGE;
   free_set_remove(s, (uint32_t)first, count);
@@ -226,7 +233,6 @@ bool blocks_warm_some(space *s, word *start, size_t *bytes) {
 
 void blocks_end_warming(space *s) {
   spin_lock(&s->lock);
-  if (s->warming_count) free_set_add(s, s->warming_first, s->warming_count);
-  s->warming_count = 0;
+  take_back_warming_run(s);
   spin_unlock(&s->lock);
 }

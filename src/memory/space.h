@@ -281,7 +281,8 @@ INTERNAL void blocks_free(space *s, uint32_t first, uint32_t count);
 INTERNAL bool blocks_have_room(const space *s, size_t bytes);
 // Each does one short step, and returns false if none was needed.
 INTERNAL bool blocks_release_some(space *s, size_t keep_bytes);
-// The caller faults them in. Nobody else gets them until it has, or both would clear the same page.
+// The caller faults them in. Short of the limit nobody else gets them until it has, or both would
+// clear the same page.
 INTERNAL bool blocks_warm_some(space *s, word *start, size_t *bytes);
 INTERNAL void blocks_end_warming(space *s);
 INTERNAL bool blocks_are_running_cold(const space *s);
