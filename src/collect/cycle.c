@@ -136,7 +136,7 @@ bool cycle_run(thread *t, pause_cause cause, int64_t patience) {
 
 void cycle_run_young(thread *t, pause_cause cause) {
   ebb_heap *h = t->heap;
-  for (uint64_t wanted = h->young_started + 1; PEEK(h->stats.young_collections) < wanted;) {
+  for (uint64_t wanted = h->young_started + 1; h->young_finished < wanted;) {
     if (h->young_started < wanted) {
       cycle_drive(t, cause, INTENT_YOUNG, EBB_FOREVER);
     } else if (cycle_work_until_ripe(t, CYCLE_YOUNG)) {

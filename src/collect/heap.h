@@ -121,7 +121,7 @@ struct ebb_heap {
   pacer pacer;
   young_state young;
   cycle_state cycle;
-  uint64_t pause_count, young_started;
+  uint64_t pause_count, young_started, young_finished;
   uint64_t cycles_started, cycles_finished;  // Full ones.
   bool is_held;     // Only the thread that drives the full one may advance it.
   bool is_drained;  // And has driven it to EBB_MARK_DRAINED.

@@ -63,6 +63,18 @@ static bool is_settled(const ebb_heap *h) {
   return !cards_are_left(h) && !l->young_blocks[!l->fresh_set] && h->space.judged_pages == NO_PAGE;
 }
 
+// A pause has one event, so cycles that end in the same pause count as one collection.
+static void report_young(pause_record *p) {
+  ebb_heap *h = p->owner->heap;
+  if (p->young_number) {
+    p->young.allocated += h->young.allocated;
+    p->young.survived += h->young.survived;
+  } else {
+    p->young_number = COUNT(h->stats.young_collections, 1);
+    p->young = h->young;
+  }
+}
+
 static void young_finish(pause_record *p) {
   ebb_heap *h = p->owner->heap;
   space *s = &h->space;
@@ -72,8 +84,8 @@ static void young_finish(pause_record *p) {
     pacer_finish(
         &h->pacer, CYCLE_YOUNG,
         (cycle_report){h->young.taken, h->young.survived, progress->work, progress->work_ns});
-    p->young_number = COUNT(h->stats.young_collections, 1);
-    p->young = h->young;
+    h->young_finished++;
+    report_young(p);
   }
   s->young_phase = YOUNG_IDLE;
   s->judged_flag = 0;

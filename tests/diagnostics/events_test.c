@@ -48,6 +48,21 @@ TEST_WITH("pause=none gc_threads=0 log=" LOG, a_full_line_says_what_is_live) {
   assert_int_equal(count_in(log, "OVER"), 0);
 }
 
+TEST_WITH("gc_threads=0 log=" LOG, young_cycles_that_end_in_one_pause_are_reported_as_one) {
+  node *list = new_list(t, 64);
+  EBB_ROOTS(t, list);
+  pause_record p;
+  pause_begin(&p, thread_of(t), CAUSE_REQUEST);
+  young_start(&p);
+  pause_end(&p);
+  new_list(t, 64);
+  ebb_collect(t, EBB_COMPACT);
+  const char *log = end_log(t);
+  assert_int_equal(count_in(log, "] young "), stats_of(t).young_collections);
+  assert_contains(log,
+                  "young 1 (request): 4.0 KiB allocated, 2.0 KiB survived, beside the program");
+}
+
 static void churn(ebb_thread *t, void *unused) {
   (void)unused;
   node *list = NULL;
