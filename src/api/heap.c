@@ -128,20 +128,23 @@ int ebb_is_heap_pointer(const ebb_heap *h, const void *address) {
 }
 
 // Inlined, its unused record would show stale words to a full collection's conservative scan.
-static NOINLINE void compact_in_one_pause(thread *t, ebb_collection kind) {
+static NOINLINE bool compact_in_one_pause(thread *t, ebb_collection kind) {
   pause_record p;
-  pause_begin(&p, t, CAUSE_REQUEST);
+  if (!pause_begin(&p, t, CAUSE_REQUEST)) return false;
   collect_and_compact(&p, kind == EBB_LAST_RESORT);
   pause_end(&p);
+  return true;
 }
 
-static NOINLINE void collect_as_asked(thread *t, ebb_collection kind) {
-  if (kind == EBB_YOUNG) cycle_run_young(t, CAUSE_REQUEST);
-  if (kind == EBB_FULL) cycle_run(t, CAUSE_REQUEST, EBB_FOREVER);
-  if (kind >= EBB_COMPACT ||
-      (kind == EBB_FULL && PEEK(judgement_of(t->heap, CYCLE_FULL)->has_given_up)))
-    compact_in_one_pause(t, kind);
-  if (kind >= EBB_COMPACT) release_free_memory(t);
+static NOINLINE bool collect_as_asked(thread *t, ebb_collection kind) {
+  if (kind == EBB_YOUNG) return cycle_run_young(t, CAUSE_REQUEST);
+  if (kind == EBB_FULL)
+    return cycle_run(t, CAUSE_REQUEST, EBB_FOREVER) &&
+           (!PEEK(judgement_of(t->heap, CYCLE_FULL)->has_given_up) ||
+            compact_in_one_pause(t, kind));
+  if (!compact_in_one_pause(t, kind)) return false;
+  release_free_memory(t);
+  return true;
 }
 
 void ebb_collect(ebb_thread *self, ebb_collection kind) {
@@ -151,7 +154,8 @@ void ebb_collect(ebb_thread *self, ebb_collection kind) {
     die("ebb_collect was given %d, which is not an ebb_collection", (int)kind);
   workers_note_activity(t);
   stack_wipe_below(t);
-  collect_as_asked(t, kind);
+  if (collect_as_asked(t, kind)) return;
+  POKE(precise_of(t->heap)->is_time_for_full, true);  // The stop was jammed, so it comes later.
 }
 
 // Native memory counts towards a young cycle as cells do.

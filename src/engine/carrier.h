@@ -37,6 +37,7 @@ typedef struct carrier {
   const struct thread *region;  // and whose was entered last. That thread may be gone.
   bool is_forking;              // Between the handlers of a fork.
   bool fork_is_whole;           // That fork has seen every other thread stop.
+  bool stop_was_jammed;         // See stop.c.
   unsigned exit_rounds;         // Calls of ebb's key destructor so far.
   bool has_retired;  // It was one of ebb's own. If it is the last, it will run the exit handlers.
   unwind_notice *notice;

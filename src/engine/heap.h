@@ -194,7 +194,7 @@ INTERNAL void release_free_memory(thread *t);  // Safepoint.
 // False if another pause came first, or the others did not stop within `patience`.
 INTERNAL bool pause_try_begin(pause_record *p, thread *t, pause_cause cause, int64_t patience);
 INTERNAL bool pause_try_begin_if_convenient(pause_record *p, thread *t, pause_cause cause);
-INTERNAL void pause_begin(pause_record *p, thread *t, pause_cause cause);
+INTERNAL bool pause_begin(pause_record *p, thread *t, pause_cause cause);  // False if it is jammed.
 INTERNAL void pause_release(pause_record *p);
 INTERNAL void count_delay(ebb_heap *h, delay_cause why, int64_t ns);  // Not a safepoint.
 

@@ -57,6 +57,7 @@ static bool try_to_pause(pause_record *p, thread *t, pause_cause cause, int64_t 
   if (t->blocking) die("a collection was asked for inside a blocking region");
   if (t->carrier != carrier_current())
     die("a collection was asked for with another thread's ebb_thread");
+  t->carrier->stop_was_jammed = false;
   if (!claim_try(&h->world.claim)) {
     // Behind another pause, polling is the quicker way to wait.
     if (claim_read(&h->world.claim) != CLAIM_MOVE) {
@@ -90,9 +91,10 @@ bool pause_try_begin_if_convenient(pause_record *p, thread *t, pause_cause cause
   return try_to_pause(p, t, cause, EBB_FOREVER, true);
 }
 
-void pause_begin(pause_record *p, thread *t, pause_cause cause) {
-  while (!pause_try_begin(p, t, cause, EBB_FOREVER)) {
-  }
+bool pause_begin(pause_record *p, thread *t, pause_cause cause) {
+  while (!pause_try_begin(p, t, cause, EBB_FOREVER))
+    if (stop_was_jammed()) return false;
+  return true;
 }
 
 void pause_release(pause_record *p) {

@@ -7,6 +7,10 @@
 // to a thread that is still, and any stop to a fork. Otherwise each could wait for the other.
 // For the same reason a stop lets the others run now and then, while it waits for a thread that
 // sleeps on a lock: one of them may hold it.
+//
+// Under musl one fork waits inside libc, running, for another's handlers, and those may wait for a
+// lock of the stopper's. No stop can then succeed until the stopper goes on, so it is jammed, and
+// fails.
 #include "engine/heap.h"
 
 // It may be polling only in another heap.
@@ -47,6 +51,25 @@ static bool must_give_up(const world *w, const stop_attempt *stop) {
   return must_give_way(w, stop->purpose) || (stop->can_wait && SEQ_LOAD(w->long_workers));
 }
 
+static bool is_jammed(world *w, const thread *t) {
+  bool waits = thread_is_running(t) && os_thread_waits_to_fork(t->os_id);
+  if (!waits || !w->jammed_since) w->jammed_since = waits ? os_now() : 0;
+  if (!waits || os_now() - w->jammed_since < JAMMED_NS) return false;
+  fail(EBB_ETIMEOUT,
+       "thread %d cannot stop: its fork waits for another thread's fork handlers, which may want a "
+       "lock that this thread holds",
+       t->os_id);
+  return carrier_current()->stop_was_jammed = true;
+}
+
+// Then there is no need to hold the others up to find out.
+static bool is_still_jammed(world *w) {
+  const thread *t = w->jammed_since ? w->threads : NULL;
+  while (t && t->os_id != w->late_thread) t = t->next;
+  if (!t) w->jammed_since = 0;
+  return t && is_jammed(w, t);
+}
+
 typedef enum { HAS_STOPPED, MUST_GIVE_UP, MUST_START_AGAIN } stop_result;
 
 // The stopper itself may hold the lock, and can go on for a while if its pause can wait.
@@ -75,6 +98,7 @@ static stop_result await_stopped(world *w, const thread *t, stop_attempt *stop) 
     while (w->late_ns >= stop->next_complaint) stop->next_complaint *= 10;
     if (w->late_ns >= stop->next_respite) {
       stop->next_respite = w->late_ns + RESPITE_EVERY_NS;
+      if (is_jammed(w, t)) return MUST_GIVE_UP;
       if (os_thread_waits_for_lock(t->os_id) && thread_is_running(t)) return give_respite(w, stop);
     }
     int64_t longest = time_min(stop->patience, time_min(stop->next_complaint, stop->next_respite));
@@ -89,13 +113,15 @@ static bool stop_all(world *w, claim_purpose purpose, bool can_wait, int64_t pat
   world_check_whole(w);
   stop_attempt stop = {purpose, can_wait, patience, os_now(), FIRST_COMPLAINT_NS, RESPITE_EVERY_NS};
   w->late_ns = 0;
-  if (must_give_up(w, &stop)) return false;
+  carrier_current()->stop_was_jammed = false;
+  if (must_give_up(w, &stop) || is_still_jammed(w)) return false;
   world_ask_to_stop(w, purpose);
   for (thread *t = w->threads; t;) {
     stop_result result = await_stopped(w, t, &stop);
     if (result == MUST_GIVE_UP) return false;
     t = result == MUST_START_AGAIN ? w->threads : t->next;
   }
+  w->jammed_since = 0;
   return true;
 }
 

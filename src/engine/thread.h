@@ -46,6 +46,7 @@ typedef struct world {
   int64_t late_ns;           // and how long that took.
   int64_t respite_end;       // Until then, a pause that can wait does.
 
+  int64_t jammed_since;  // When a stop first found that thread waiting to fork, or 0.
   _Alignas(64) claim claim;
   uint32_t still_threads;
   uint32_t long_workers;  // See long_work_begin.
@@ -100,6 +101,10 @@ INTERNAL bool world_stop(world *w, claim_purpose purpose, int64_t patience);
 // For a pause that can wait: false if a thread is in long work, or has long been asleep on a lock.
 INTERNAL bool world_stop_if_convenient(world *w);
 INTERNAL void world_await_turn(world *w, claim_purpose purpose, int64_t patience);  // After that.
+
+// Whether the caller's last stop failed in a way that trying again will not mend. If so, it has an
+// error.
+static inline bool stop_was_jammed(void) { return carrier_current()->stop_was_jammed; }
 
 // Between these a running thread is far from a safepoint, so a pause that can wait is not asked
 // for.

@@ -13,10 +13,6 @@ static ebb_phase held_phase(const ebb_heap *h) {
   }
 }
 
-static void finish_cycle(thread *t) {
-  while (t->space->phase != PHASE_IDLE) cycle_drive(t, CAUSE_REQUEST, INTENT_ADVANCE, EBB_FOREVER);
-}
-
 static void choose_every_page(pause_record *p) {
   space *s = p->owner->space;
   young_advance(p, EBB_FOREVER);
@@ -30,9 +26,9 @@ static void choose_every_page(pause_record *p) {
 static void start_held(thread *t) {
   ebb_heap *h = t->heap;
   for (bool started = false; !started;) {
-    finish_cycle(t);
+    require_stop(cycle_finish(t, CAUSE_REQUEST));
     pause_record p;
-    if (!pause_try_begin(&p, t, CAUSE_REQUEST, EBB_FOREVER)) continue;
+    require_stop(pause_begin(&p, t, CAUSE_REQUEST));
     started = t->space->phase == PHASE_IDLE;
     if (started) {
       finish_cycles_in_pause(&p);
@@ -54,7 +50,7 @@ void drain_in_pause(thread *t) {
 static void move_breakpoint(thread *t, ebb_phase phase) {
   ebb_heap *h = t->heap;
   pause_record p;
-  pause_begin(&p, t, CAUSE_INSPECTION);
+  require_stop(pause_begin(&p, t, CAUSE_INSPECTION));
   precise_of(h)->is_drained = phase == EBB_MARK_DRAINED;
   if (phase == EBB_MARK_DRAINED)
     drain_in_pause(t);
@@ -67,11 +63,11 @@ void ebb_run_to(ebb_thread *self, ebb_phase phase) {
   thread *t = thread_of(self);
   ebb_heap *h = t->heap;
   if (phase == EBB_IDLE) {
-    finish_cycle(t);
+    require_stop(cycle_finish(t, CAUSE_REQUEST));
     return;
   }
   if (held_phase(h) == EBB_IDLE || held_phase(h) > phase) start_held(t);
   if (phase != EBB_MARK_STARTED) move_breakpoint(t, phase);
   while (h->full.breakpoint != PHASE_NONE && full_is_running(h))
-    cycle_drive(t, CAUSE_REQUEST, INTENT_PACE, EBB_FOREVER);
+    require_stop(cycle_drive(t, CAUSE_REQUEST, INTENT_PACE, EBB_FOREVER));
 }

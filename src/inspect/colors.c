@@ -5,7 +5,7 @@
 
 ebb_status ebb_verify(ebb_thread *t) {
   pause_record p;
-  pause_begin(&p, thread_of(t), CAUSE_INSPECTION);
+  if (!pause_begin(&p, thread_of(t), CAUSE_INSPECTION)) return EBB_ETIMEOUT;
   ebb_status status = verify_heap(thread_of(t)->heap);
   pause_end(&p);
   return status;
@@ -21,7 +21,7 @@ int ebb_is_young(ebb_thread *t, const void *pointer) {
 static word begin_inspecting(pause_record *p, ebb_thread *t, const void *pointer) {
   void *frame[3], **root = ebb_roots_push(t, frame, 1);
   *root = (void *)pointer;
-  pause_begin(p, thread_of(t), CAUSE_INSPECTION);
+  require_stop(pause_begin(p, thread_of(t), CAUSE_INSPECTION));
   t->roots = frame[0];  // ebb_roots_restore would wait for this very pause to end.
   pointer = *root;
   word object = object_in(thread_of(t)->space, (word)pointer);
@@ -127,7 +127,7 @@ static void check_source(void *context, word object) {
 int ebb_no_black_to_white(ebb_thread *self) {
   thread *t = thread_of(self);
   pause_record p;
-  pause_begin(&p, t, CAUSE_INSPECTION);
+  require_stop(pause_begin(&p, t, CAUSE_INSPECTION));
   for (thread *other = t->world->threads; other; other = other->next) buffers_close_holes(other);
   if (precise_of(t->heap)->is_drained) drain_in_pause(t);  // What the barriers have shaded since.
   tricolor_checker c = {{.space = t->space,

@@ -18,4 +18,9 @@ INTERNAL void skip_reference(ebb_visitor *v, reference *ref);
 // Writes "node 0x1234, field left" or the like.
 INTERNAL void describe_slot(word holder, const word *slot, char *text, size_t size);
 
+// For the calls that only tests make, which have no way to fail.
+static inline void require_stop(bool has_stopped) {
+  if (!has_stopped) die("%s", ebb_error_message());
+}
+
 #endif

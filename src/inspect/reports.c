@@ -10,11 +10,12 @@
 
 typedef ebb_status (*report_fn)(output *o, ebb_heap *h, word address);
 
-static void stop_for_reading(world *w) {
+static bool stop_for_reading(world *w) {
   for (;; world_await_turn(w, CLAIM_READ, EBB_FOREVER)) {
     claim_take(&w->claim);
-    if (world_stop(w, CLAIM_READ, EBB_FOREVER)) return;
+    if (world_stop(w, CLAIM_READ, EBB_FOREVER)) return true;
     claim_release(&w->claim);
+    if (stop_was_jammed()) return false;
   }
 }
 
@@ -24,10 +25,12 @@ static ebb_status write_report(ebb_heap *h, const char *path, report_fn report, 
   output o;
   if (output_open(&o, path) != EBB_OK) return ebb_error();
   carrier_hold_still(carrier_current());
-  stop_for_reading(w);
-  for (thread *t = w->threads; t; t = t->next) buffers_close_holes(t);
-  ebb_status status = report(&o, h, address);
-  claim_release(&w->claim);
+  ebb_status status = EBB_ETIMEOUT;
+  if (stop_for_reading(w)) {
+    for (thread *t = w->threads; t; t = t->next) buffers_close_holes(t);
+    status = report(&o, h, address);
+    claim_release(&w->claim);
+  }
   carrier_move_on(carrier_current());
   return output_close(&o) == EBB_OK ? status : EBB_EIO;
 }
@@ -208,6 +211,7 @@ ebb_status ebb_profile_write(ebb_thread *t, const char *path) {
     return fail(EBB_ESTATE,
                 "there is no profile: set the option profile, or call ebb_profile_sample");
   if (output_open(&o, path) != EBB_OK) return ebb_error();
-  cycle_run(thread_of(t), CAUSE_REQUEST, EBB_FOREVER);
-  return pprof_write(p, &o);
+  if (cycle_run(thread_of(t), CAUSE_REQUEST, EBB_FOREVER)) return pprof_write(p, &o);
+  output_close(&o);
+  return EBB_ETIMEOUT;
 }

@@ -104,6 +104,8 @@ enum { THREAD_NAME_BYTES = 17 };
 INTERNAL void os_thread_name(int id, char name[THREAD_NAME_BYTES]);  // Empty if it is unknown.
 // Whether it is asleep on a mutex, a condition or the like. False if that is unknown.
 INTERNAL bool os_thread_waits_for_lock(int id);
+// Whether that is the lock which musl's fork holds while it runs handlers. The thread may not end.
+INTERNAL bool os_thread_waits_to_fork(int id);
 
 // The new thread is joinable, and has every signal blocked. A `stack_bytes` of 0 is the default.
 INTERNAL bool os_spawn(size_t stack_bytes, void *(*run)(void *), void *argument);

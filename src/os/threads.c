@@ -40,6 +40,24 @@ bool os_thread_waits_for_lock(int id) {
   return number == SYS_futex || number == SYS_nanosleep;  // The second is os_back_off's.
 }
 
+// The file goes on with the call's six arguments and the stack pointer. fork takes its lock first
+// of all, a few short frames down, so the address to which those return lies near the top of the
+// stack.
+bool os_thread_waits_to_fork(int id) {
+  enum { FIELDS_BEFORE_STACK = 6, TOP_WORDS = 24, FORK_START_BYTES = 256 };
+  char call[192], *field = call;
+  read_about_thread(id, "syscall", call, sizeof call);
+  if (strtol(call, &field, 10) != SYS_futex) return false;
+  for (int i = 0; i < FIELDS_BEFORE_STACK; i++) (void)strtoul(field, &field, 16);
+  word top[TOP_WORDS], pointer = strtoul(field, NULL, 16);
+  if (!pointer || !os_is_readable((const uint32_t *)(pointer + sizeof top - sizeof(word))))
+    return false;
+  checker_read_words(top, (const word *)pointer, TOP_WORDS);
+  bool is_in_fork = false;
+  for (int i = 0; i < TOP_WORDS; i++) is_in_fork |= top[i] - (word)fork < FORK_START_BYTES;
+  return is_in_fork;
+}
+
 // ---- Signals
 
 signal_mask os_blocked_signals(void) {

@@ -54,5 +54,7 @@ enum {
 #define PASS_OVER_ANYWAY_NS (2 * SECOND)
 #define PASS_OVER_OWN_WORK_ANYWAY_NS (30 * SECOND)  // Longer than compacting the largest heap.
 #define LAPSE_ANYWAY_NS (10 * SECOND)
+// A fork that has waited this long for another's handlers is taken to wait for the stopper.
+#define JAMMED_NS SECOND
 
 #endif

@@ -163,6 +163,10 @@ static word allocate_from(thread *t, const ebb_type *type, size_t length, bool i
       return object;
     }
   }
+  if (!object && stop_was_jammed()) {
+    fail(EBB_ENOMEM, "no room for %s, and no collection: %s", type_name(type), ebb_error_message());
+    return 0;
+  }
   fail(EBB_ENOMEM, "out of memory for %s of %zu bytes: %llu bytes are live, and heap_max is %zu",
        type_name(type), r.bytes, (unsigned long long)PEEK(t->heap->stats.live_bytes),
        t->space->heap_max);

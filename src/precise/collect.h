@@ -71,17 +71,19 @@ INTERNAL void pause_end(pause_record *p);  // Safepoint. Every pause of this hea
 
 // Every pause first advances a young cycle that is under way. The last two clear a breakpoint.
 typedef enum {
-  INTENT_PACE,     // Whatever the pacer says.
-  INTENT_YOUNG,    // Starts a young cycle.
-  INTENT_FULL,     // Advances the full cycle, and starts one if there is none.
-  INTENT_ADVANCE,  // Starts none.
+  INTENT_PACE,          // Whatever the pacer says.
+  INTENT_YOUNG,         // Starts a young cycle.
+  INTENT_FINISH_YOUNG,  // Does no more.
+  INTENT_FULL,          // Advances the full cycle, and starts one if there is none.
+  INTENT_ADVANCE,       // Starts none.
 } pause_intent;
 INTERNAL void collect_in_pause(pause_record *p, pause_intent intent);
 // Safepoint. One step or pause towards the next phase. False if the others would not stop.
 INTERNAL bool cycle_drive(thread *t, pause_cause cause, pause_intent intent, int64_t patience);
-// Safepoints. Each runs a whole new cycle.
+// Safepoints, and false likewise. The first ends a full cycle, and the others run a whole new one.
+INTERNAL bool cycle_finish(thread *t, pause_cause cause);
 INTERNAL bool cycle_run(thread *t, pause_cause cause, int64_t patience);
-INTERNAL void cycle_run_young(thread *t, pause_cause cause);
+INTERNAL bool cycle_run_young(thread *t, pause_cause cause);
 // The same within the pause, and the second compacts.
 INTERNAL void collect_young_in_pause(pause_record *p);
 INTERNAL void collect_and_compact(pause_record *p, bool clears_soft);

@@ -62,7 +62,7 @@ void collect_in_pause(pause_record *p, pause_intent intent) {
   int64_t deadline = work_deadline(p, intent);
   if (intent >= INTENT_FULL) h->full.breakpoint = PHASE_NONE;
   begin_collecting(p);
-  if (!young_advance(p, deadline)) return;
+  if (!young_advance(p, deadline) || intent == INTENT_FINISH_YOUNG) return;
   bool may_advance = intent == INTENT_PACE    ? full_wants_pause(h)
                      : intent == INTENT_YOUNG ? s->phase == PHASE_SWEEPING
                                               : s->phase != PHASE_IDLE;
@@ -93,9 +93,16 @@ bool cycle_drive(thread *t, pause_cause cause, pause_intent intent, int64_t pati
   if (kind != CYCLE_NONE && !cycle_work_until_ripe(t, kind)) return true;
   pause_record p;
   uint64_t pauses = h->pause_number;
-  if (!pause_try_begin(&p, t, cause, patience)) return pauses != h->pause_number;
+  if (!pause_try_begin(&p, t, cause, patience))
+    return !stop_was_jammed() && (patience == EBB_FOREVER || pauses != h->pause_number);
   collect_in_pause(&p, intent);
   pause_end(&p);
+  return true;
+}
+
+bool cycle_finish(thread *t, pause_cause cause) {
+  while (t->space->phase != PHASE_IDLE)
+    if (!cycle_drive(t, cause, INTENT_ADVANCE, EBB_FOREVER)) return false;
   return true;
 }
 
@@ -103,26 +110,19 @@ bool cycle_run(thread *t, pause_cause cause, int64_t patience) {
   ebb_heap *h = t->heap;
   for (uint64_t wanted = h->full.started + 1; h->full.finished < wanted;) {
     stack_wipe_below(t);
-    bool progressed =
-        cycle_drive(t, cause, h->full.started < wanted ? INTENT_FULL : INTENT_ADVANCE, patience);
-    if (!progressed && patience != EBB_FOREVER) return false;
+    if (!cycle_drive(t, cause, h->full.started < wanted ? INTENT_FULL : INTENT_ADVANCE, patience))
+      return false;
   }
   return true;
 }
 
-void cycle_run_young(thread *t, pause_cause cause) {
+bool cycle_run_young(thread *t, pause_cause cause) {
   const young_cycle *young = &precise_of(t->heap)->young;
-  for (uint64_t wanted = young->started + 1; young->finished < wanted;) {
-    if (young->started < wanted) {
-      cycle_drive(t, cause, INTENT_YOUNG, EBB_FOREVER);
-    } else if (cycle_work_until_ripe(t, CYCLE_YOUNG)) {
-      pause_record p;
-      if (!pause_try_begin(&p, t, cause, EBB_FOREVER)) continue;
-      begin_collecting(&p);
-      young_advance(&p, pause_deadline(&p));
-      pause_end(&p);
-    }
-  }
+  for (uint64_t wanted = young->started + 1; young->finished < wanted;)
+    if (!cycle_drive(t, cause, young->started < wanted ? INTENT_YOUNG : INTENT_FINISH_YOUNG,
+                     EBB_FOREVER))
+      return false;
+  return true;
 }
 
 // ---- All in one pause

@@ -128,7 +128,10 @@ static bool pause_if_due(thread *t) {
     if (os_now() < PEEK(t->world->respite_end) &&
         memory_overshoot(t->heap) < DEFERRED_HEADROOMS_MOST)
       return false;
-    if (!pause_try_begin_if_convenient(&p, t, cause)) continue;
+    if (!pause_try_begin_if_convenient(&p, t, cause)) {
+      if (stop_was_jammed()) return false;
+      continue;
+    }
     collect_in_pause(&p, INTENT_PACE);
     pause_end(&p);
     return true;

@@ -1,7 +1,8 @@
 // What a thread does when the heap has no room for what it wants. The pause goal gives way here,
 // step by step, and only as far as it must.
 //
-// Invariant: it fails only after a last resort that began after the request, and it always ends.
+// Invariant: it fails only after a last resort that began after the request, or a stop that is
+// jammed, and it always ends.
 #include "precise/collect.h"
 
 typedef struct {
@@ -13,7 +14,7 @@ typedef struct {
 static resort_outcome last_resort(thread *t, room_wanted wanted) {
   ebb_heap *h = t->heap;
   pause_record p;
-  pause_begin(&p, t, CAUSE_FULL_HEAP);
+  if (!pause_begin(&p, t, CAUSE_FULL_HEAP)) return (resort_outcome){.live = SIZE_MAX};
   size_t due = lifetime_of(h)->due.count;
   collect_and_compact(&p, true);
   resort_outcome outcome = {wanted.has_room(t->space, wanted.request),
@@ -57,12 +58,11 @@ static word take_after_collecting(thread *t, room_wanted wanted) {
   ebb_heap *h = t->heap;
   word taken = 0;
   if (!h->space.is_full) {
-    cycle_run_young(t, CAUSE_FULL_HEAP);
-    while (!(taken = wanted.take(t, wanted.request)) && h->space.phase != PHASE_IDLE)
-      cycle_drive(t, CAUSE_FULL_HEAP, INTENT_ADVANCE, EBB_FOREVER);
+    bool can_stop = cycle_run_young(t, CAUSE_FULL_HEAP);
+    while (!(taken = wanted.take(t, wanted.request)) && can_stop && h->space.phase != PHASE_IDLE)
+      can_stop = cycle_drive(t, CAUSE_FULL_HEAP, INTENT_ADVANCE, EBB_FOREVER);
   }
-  if (taken) return taken;
-  cycle_run(t, CAUSE_FULL_HEAP, EBB_FOREVER);
+  if (taken || !cycle_run(t, CAUSE_FULL_HEAP, EBB_FOREVER)) return taken;
   if (h->space.phase == PHASE_IDLE) entries_trim(t);
   unsigned *stalls = &precise_of(h)->brimming_stalls;
   POKE(*stalls, h->space.is_full ? PEEK(*stalls) + 1 : 0);

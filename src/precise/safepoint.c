@@ -5,7 +5,7 @@ static void stress(thread *t) {
   if (++mutator_of(t)->safepoints < t->heap->options.stress) return;
   mutator_of(t)->safepoints = 0;
   pause_record p;
-  pause_begin(&p, t, CAUSE_STRESS);
+  if (!pause_begin(&p, t, CAUSE_STRESS)) return;
   collect_young_in_pause(&p);
   if (t->heap->full.breakpoint == PHASE_NONE) collect_and_compact(&p, false);
   pause_end(&p);

@@ -232,9 +232,9 @@ ebb_status snapshot_write(thread *t, const graph_source *source, const char *pat
   snapshot *s = calloc(1, sizeof *s);
   if (!s) return fail(EBB_ENOMEM, "malloc failed for a snapshot");
   ebb_status status = output_open(&s->out, path);
+  pause_record p;
+  if (status == EBB_OK && !pause_begin(&p, t, CAUSE_INSPECTION)) status = EBB_ETIMEOUT;
   if (status == EBB_OK) {
-    pause_record p;
-    pause_begin(&p, t, CAUSE_INSPECTION);
     source->prepare_snapshot(&p);
     status = put_snapshot(s, t->heap, source);
     source->end_pause(&p);

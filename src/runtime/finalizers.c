@@ -148,8 +148,11 @@ static void expire_by_kind(void *context, entry *e) {
 // Between cycles, so that no marker has passed the entries that become roots.
 static void run_all_of_kind(thread *t, entry_kind kind) {
   pause_record p;
-  while (t->space->phase != PHASE_IDLE || !pause_try_begin(&p, t, CAUSE_REQUEST, EBB_FOREVER))
-    if (t->space->phase != PHASE_IDLE) cycle_drive(t, CAUSE_REQUEST, INTENT_ADVANCE, EBB_FOREVER);
+  for (;;) {
+    if (!cycle_finish(t, CAUSE_REQUEST) || !pause_begin(&p, t, CAUSE_REQUEST)) return;
+    if (t->space->phase == PHASE_IDLE) break;
+    pause_end(&p);
+  }
   expiry x = {lifetime_of(t->heap), kind, {0}};
   entries_each(t->entries, expire_by_kind, &x);
   due_publish(lifetime_of(t->heap), &x.due);

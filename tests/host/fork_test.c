@@ -181,6 +181,49 @@ TEST_WITH(OPTIONS, threads_may_fork_at_once_while_others_collect) {
   run_workers(t, 3, fork_often, NULL);
 }
 
+static void fork_in_a_region(ebb_thread *t, void *unused) {
+  (void)unused;
+  ebb_blocking_enter(t);
+  require(fork_and_check(NULL, ebb_heap_of(t), NULL) == 0);
+  ebb_blocking_leave(t);
+}
+
+static void fork_while_running(ebb_thread *t, void *unused) {
+  (void)unused;
+  sem_post(&turns.to_test);
+  require(fork_and_check(t, ebb_heap_of(t), NULL) == 0);
+}
+
+TEST_WITH(OPTIONS " heap_max=16M", a_fork_that_waits_in_libc_for_another_hangs_nobody) {
+#ifdef __GLIBC__
+  skip();  // Its forks run their handlers side by side.
+#endif
+  is_forking = false;
+  init_baton(&turns);
+  ebb_ref *ref = ebb_ref_new(t, EBB_WEAK, new_node(t, 0), NULL);
+  EBB_ROOTS(t, ref);
+  pthread_mutex_lock(&late);
+  worker *first = start_worker(t, fork_in_a_region, NULL);
+  while (!is_forking) sched_yield();
+  worker *second = start_worker(t, fork_while_running, NULL);
+  await(t, &turns.to_test);
+  for (ebb_collection kind = EBB_YOUNG; kind <= EBB_LAST_RESORT; kind++) ebb_collect(t, kind);
+  assert_error(EBB_ETIMEOUT, "fork handlers");
+  assert_int_equal(ebb_verify(t), EBB_ETIMEOUT);
+  assert_int_equal(ebb_census_write(ebb_heap_of(t), "/dev/null"), EBB_ETIMEOUT);
+  assert_int_equal(ebb_snapshot_write(t, "/dev/null"), EBB_ETIMEOUT);
+  ebb_finalize_all(t);
+  size_t made = 0;
+  while (ebb_new_array(t, &ebb_bytes_type, 1000)) made += 1000;
+  assert_error(EBB_ENOMEM, "fork handlers");
+  assert_true(made > 13 * MIB);
+  pthread_mutex_unlock(&late);
+  join_worker(t, first);
+  join_worker(t, second);
+  assert_true(is_whole_list(new_list(t, 100000), 100000));
+  assert_null(ebb_ref_get(t, ref));
+}
+
 // ---- Work that a thread does while it is parked
 
 static _Thread_local bool lingers_when_parked;
