@@ -2,7 +2,8 @@
 // OS.
 //
 // Invariant: the blocks in use never pass the space's limit, and nor do the resident ones where the
-// OS can take any back. A block that is not `dirty` reads as zero.
+// OS can take any back, except within a compaction's pause. A block that is not `dirty` reads as
+// zero.
 #include "memory/space.h"
 
 #define BATCH_BLOCKS ((uint32_t)(HUGE_PAGE / BLOCK_BYTES))
@@ -108,8 +109,8 @@ static void enter_quarantine(space *s, uint32_t first, uint32_t count) {
   while (s->quarantined_blocks * BLOCK_BYTES > QUARANTINE_BYTES) leave_quarantine(s);
 }
 
-static size_t blocks_allowed(const space *s) {
-  return size_less(space_limit(s) / BLOCK_BYTES, s->blocks_in_use);
+size_t blocks_allowed(const space *s) {
+  return size_less(space_limit(s) / BLOCK_BYTES + s->lent_blocks, s->blocks_in_use);
 }
 
 static void keep_resident_within_limit(space *s) {
@@ -119,6 +120,11 @@ static void keep_resident_within_limit(space *s) {
     released = release_run(s, first, count);
     return_run(s, first, count, released);
   }
+}
+
+void blocks_lend(space *s, size_t count) {
+  s->lent_blocks = count;
+  keep_resident_within_limit(s);
 }
 
 // Each length has its own place to look from, or every search would pass the same short gaps.

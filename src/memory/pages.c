@@ -47,7 +47,8 @@ uint32_t page_create(space *s, unsigned kind, unsigned size_class, size_t most_b
   size_t bytes = class_bytes(size_class), offset = 2 * s->header_bytes;
   size_t gap = offset - cell_prefix(s, bytes);
   // A shorter page in a gap between others is better than a longer one that makes the heap grow.
-  uint32_t least = page_blocks_for(bytes, gap, most_bytes, true);
+  // But a compaction is there to be rid of such pages.
+  uint32_t least = page_blocks_for(bytes, gap, most_bytes, !s->lent_blocks);
   uint32_t free_blocks = blocks_next_run(s, least, (uint32_t)(most_bytes / BLOCK_BYTES));
   uint32_t count = page_blocks_for(bytes, gap, free_blocks * BLOCK_BYTES, false);
   uint32_t p = blocks_take(s, count);

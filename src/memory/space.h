@@ -146,7 +146,8 @@ typedef struct space {
   uint32_t lowest_run[HINTED_RUNS];  // No free run of more than this many blocks begins lower.
   size_t blocks_in_use, resident_blocks, warm_blocks;  // Warm blocks are free and resident.
   size_t side_bytes;                                   // Metadata that comes and goes.
-  size_t listed_bytes;                                 // In the free cells of listed pages.
+  size_t lent_blocks;        // Past the limit, for a compaction to move cells into.
+  size_t listed_bytes;       // In the free cells of listed pages.
   size_t sparse_free_bytes;  // In those of pages chosen for evacuation, as they were then.
   size_t shared_free_bytes;  // In those of pages that are left alone for being shared.
   uint8_t forks;             // That led to this process.
@@ -333,12 +334,14 @@ static inline bool page_is_listed_for(const space *s, unsigned kind, unsigned si
   return s->listed[kind][size_class].fuller || s->listed[kind][size_class].emptier;
 }
 
-// ---- blocks.c. The first four need the lock; the others take it.
+// ---- blocks.c. The first six need the lock; the others take it.
 
 INTERNAL uint32_t blocks_take(space *s, uint32_t count);  // A run. NO_PAGE if there is no room.
 // How long the next run of `least` blocks or more could be, up to `most`.
 INTERNAL uint32_t blocks_next_run(space *s, uint32_t least, uint32_t most);
 INTERNAL void blocks_free(space *s, uint32_t first, uint32_t count);
+INTERNAL void blocks_lend(space *s, size_t count);  // In a pause. 0 ends the loan.
+INTERNAL size_t blocks_allowed(const space *s);     // More, under the limit.
 INTERNAL bool blocks_have_room(const space *s, size_t bytes);
 // Each does one short step, and returns false if none was needed.
 INTERNAL bool blocks_release_some(space *s, size_t keep_bytes);

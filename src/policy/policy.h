@@ -35,10 +35,14 @@ static inline unsigned workers_for(int gc_threads, unsigned cores) {
 // empty.
 #define PREFAULT_MOST (256 * MIB)
 
+// With no block left, an object may take a larger cell. The rest of that is lost while it lives.
+static inline size_t borrowed_bytes_most(size_t cell_bytes, bool is_last_chance) {
+  return cell_bytes + (is_last_chance ? cell_bytes : cell_bytes / 8);
+}
+
 enum {
-  BORROWED_CELL_RATIO = 2,  // With no block left, an object may take a cell this much too large.
-  LAST_RESORTS_MOST = 64,   // For one allocation, while other threads take the room that is made.
-};
+  LAST_RESORTS_MOST = 64
+};  // For one allocation, while other threads take the room that is made.
 
 // A heap is full when live data leaves less than this of it. A program would then spend nearly all
 // its time collecting, so it is better told.

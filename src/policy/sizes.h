@@ -26,7 +26,7 @@ enum {
   PAGE_DOUBLINGS = 3,      // From a buffer's first page to its largest.
   PAGE_WASTE_PARTS = 32,   // A page's tail is no larger a part of it than this, if it may be long.
   ROOM_LISTED_PARTS = 16,  // A page with less room costs more to hand out than that is worth.
-  OVERDRAFT_PARTS = 16,    // Of heap_max, for entries, which cannot wait for a collection.
+  OVERDRAFT_PARTS = 16,    // Of heap_max, for entries, which cannot wait, and for a compaction.
   SWEEP_BATCH_PAGES = 32,  // A few microseconds of sweeping for each turn of the lock,
   SWEEP_BATCH_BLOCKS = 4096,  // or of passing over free blocks.
 };
@@ -77,6 +77,10 @@ static inline uint32_t page_blocks_for(size_t cell_bytes, size_t gap, size_t mos
     if (is_tight && (is_least || bytes >= SMALL_PAGE_BYTES)) break;
   }
   return (uint32_t)(best / BLOCK_BYTES);
+}
+
+static inline bool tail_is_wasteful(size_t tail_bytes, size_t page_bytes) {
+  return tail_bytes * PAGE_WASTE_PARTS > page_bytes;
 }
 
 // Moving a cell costs several times what filling one does.

@@ -11,6 +11,7 @@ typedef struct {
   size_t cell_bytes;  // and with whatever else its cell needs.
   unsigned kind;
   bool is_aligned;
+  bool is_last_chance;
 } request;
 
 ALWAYS_INLINE word zero_object(word object, size_t bytes) {
@@ -28,7 +29,8 @@ static word take_from_buffer(thread *t, request r, unsigned size_class) {
 
 static bool may_borrow(request r, unsigned size_class) {
   size_t bytes = class_bytes(size_class);
-  return size_class < SIZE_CLASSES && bytes <= BORROWED_CELL_RATIO * r.cell_bytes &&
+  return size_class < SIZE_CLASSES &&
+         bytes <= borrowed_bytes_most(class_bytes(class_of(r.cell_bytes)), r.is_last_chance) &&
          (bytes > EBB_SMALL_MAX) == (r.cell_bytes > EBB_SMALL_MAX);
 }
 
@@ -75,7 +77,11 @@ static word take(thread *t, request r) {
   return r.cell_bytes > CLASS_BYTES_MOST ? take_lone_cell(t, r) : take_in_class(t, r);
 }
 
-static word take_requested(thread *t, const void *r) { return take(t, *(const request *)r); }
+static word take_requested(thread *t, const void *requested, bool is_last_chance) {
+  request r = *(const request *)requested;
+  r.is_last_chance = is_last_chance;
+  return take(t, r);
+}
 
 static bool has_room(const space *s, const void *requested) {
   const request *r = requested;
@@ -118,7 +124,7 @@ static request request_for(const ebb_type *type, size_t length, bool is_unmoving
                    is_unmoving && bytes <= EBB_SMALL_MAX ? CELLS_UNMOVING
                    : is_traced                           ? CELLS_TRACED
                                                          : CELLS_PLAIN,
-                   type_is_aligned(type)};
+                   type_is_aligned(type), false};
 }
 
 static void write_header(word object, const ebb_type *type, size_t length, request r) {

@@ -1,6 +1,7 @@
 // Compaction, in the pause that has just held a whole full cycle. The emptiest pages of each size
-// move into the free cells of the others, so it needs no spare room, and then every slot is
-// updated. A page that keeps something gives up the blocks that it no longer needs.
+// move into the free cells of the others, which needs no spare room. Pages whose tails are wasted
+// move too, into blocks that are lent past the limit if need be. Then every slot is updated. A page
+// that keeps something gives up the blocks that it no longer needs.
 //
 // Invariant: marks are clear before and after. Meanwhile they say what a stack may point into.
 #include "precise/move.h"
@@ -29,14 +30,28 @@ static void add_source(space *s, uint32_t p, uint32_t *sources) {
   *sources = p;
 }
 
-static void choose_emptiest(space *s, struct page_lists *lists, uint32_t *sources) {
-  uint32_t *list = &lists->fuller, *end = list;
+// A longer page of its size would waste less.
+static bool ends_badly(const page *p) {
+  size_t bytes = p->block_count * BLOCK_BYTES,
+         most = page_bytes_after(p->cell_bytes, PAGE_DOUBLINGS);
+  return tail_is_wasteful(bytes - p->cell_count * p->cell_bytes, bytes) &&
+         p->block_count < page_blocks_for(p->cell_bytes, WORD_BYTES, most, false);
+}
+
+// Returns how many free cells the list has.
+static size_t join_lists(space *s, struct page_lists *lists) {
+  uint32_t *end = &lists->fuller;
+  size_t free_cells = 0;
   while (*end != NO_PAGE) end = &s->pages[*end].next;
   *end = lists->emptier;
   lists->emptier = NO_PAGE;
-  size_t free_cells = 0;
-  for (uint32_t p = *list; p != NO_PAGE; p = s->pages[p].next)
+  for (uint32_t p = lists->fuller; p != NO_PAGE; p = s->pages[p].next)
     free_cells += s->pages[p].cell_count - s->pages[p].old_count;
+  return free_cells;
+}
+
+// As many as the `free_cells` of the others can take.
+static void choose_emptiest(space *s, uint32_t *list, size_t free_cells, uint32_t *sources) {
   for (size_t eighths = 1; eighths <= 8; eighths++) {
     for (uint32_t *link = list; *link != NO_PAGE;) {
       page *listed = &s->pages[*link];
@@ -51,19 +66,59 @@ static void choose_emptiest(space *s, struct page_lists *lists, uint32_t *source
   }
 }
 
-// With `takes_all` they all go to new pages.
-static uint32_t choose_sources(space *s, bool takes_all) {
-  uint32_t sources = NO_PAGE;
+static bool can_be_emptied(const space *s, uint32_t p) {
+  FOR_EACH_CELL(cell, s, p) {
+    if (cell_is_old(s, cell) && cell_must_stay(s, cell)) return false;
+  }
+  return true;
+}
+
+// For each size, a list of the pages that may be emptied even if they are full, and then of those
+// that were.
+typedef struct {
+  uint32_t sources[CELLS_TRACED + 1][SIZE_CLASSES];
+  bool takes_all;
+} compaction_plan;
+
+static void sort_pages(space *s, compaction_plan *plan) {
   space_forget_lists(s);
   FOR_EACH_PAGE(p, s) {
-    if (page_may_move(s, p) && takes_all) add_source(s, p, &sources);
-    if (page_may_move(s, p) && !takes_all) page_file(s, p, true);
+    const page *each = &s->pages[p];
+    if (!page_may_move(s, p)) continue;
+    if (plan->takes_all || (ends_badly(each) && can_be_emptied(s, p)))
+      add_source(s, p, &plan->sources[each->kind][each->size_class]);
+    else
+      page_file(s, p, true);
   }
-  for (unsigned kind = CELLS_PLAIN; kind <= CELLS_TRACED; kind++)
-    for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++)
-      choose_emptiest(s, &s->listed[kind][size_class], &sources);
-  return sources;
 }
+
+// Keeps as many as there is room to copy, if that would free a block. Returns their live cells.
+static size_t keep_worthwhile(space *s, uint32_t *sources) {
+  size_t room = blocks_allowed(s) * BLOCK_BYTES, bytes = 0, live = 0, cells = 0;
+  uint32_t *end = sources;
+  for (; *end != NO_PAGE && bytes + 2 * SMALL_PAGE_BYTES <= room; end = &s->pages[*end].next) {
+    const page *source = &s->pages[*end];
+    bytes += source->block_count * BLOCK_BYTES;
+    live += source->old_count * source->cell_bytes;
+    cells += source->old_count;
+  }
+  if (bytes - live <= BLOCK_BYTES) end = sources;
+  for (uint32_t p; (p = *end) != NO_PAGE; page_file(s, p, true)) *end = s->pages[p].next;
+  return *sources == NO_PAGE ? 0 : cells;
+}
+
+static void move_size(mover *m, struct page_lists *lists, uint32_t *sources, bool takes_all) {
+  space *s = m->visitor.space;
+  size_t cells = takes_all ? 0 : keep_worthwhile(s, sources);
+  choose_emptiest(s, &lists->fuller, size_less(join_lists(s, lists), cells), sources);
+  for (uint32_t p = *sources; p != NO_PAGE; p = s->pages[p].next) move_page(m, p);
+  mover_file_pages(m, true);
+}
+
+// Largest first, since those have the worst tails.
+#define FOR_EACH_MOVING_SIZE(kind, size_class)                    \
+  for (unsigned kind = CELLS_PLAIN; kind <= CELLS_TRACED; kind++) \
+    for (unsigned size_class = SIZE_CLASSES; size_class--;)
 
 static void update_object(void *visitor, word object) { scan_object(visitor, object); }
 static void update_entry(void *visitor, entry *e) { entry_visit_roots(e, visitor); }
@@ -73,9 +128,13 @@ static void move_and_update(pause_record *pause) {
   space *s = &h->space;
   mover m = mover_new(pause);
   anchor_all(h);
-  uint32_t sources = choose_sources(s, pause->cause == CAUSE_STRESS || s->poisons ||
-                                           pacer_may_move_all(&h->pacer, heap_usage_now(h)));
-  for (uint32_t p = sources; p != NO_PAGE; p = s->pages[p].next) move_page(&m, p);
+  compaction_plan plan = {.takes_all = pause->cause == CAUSE_STRESS || s->poisons ||
+                                       pacer_may_move_all(&h->pacer, heap_usage_now(h))};
+  blocks_lend(s, s->capacity / OVERDRAFT_PARTS / BLOCK_BYTES);
+  sort_pages(s, &plan);
+  FOR_EACH_MOVING_SIZE(kind, size_class) {
+    move_size(&m, &s->listed[kind][size_class], &plan.sources[kind][size_class], plan.takes_all);
+  }
   if (m.moved_bytes) {
     heap_visit_roots(h, &m.visitor);
     entries_each(&h->entries, update_entry, &m.visitor);
@@ -83,7 +142,10 @@ static void move_and_update(pause_record *pause) {
       if (page_flags(s, p) & PAGE_TRACED) page_each_with(s, p, s->old, update_object, &m.visitor);
     }
   }
-  for (uint32_t p = sources; p != NO_PAGE; p = s->pages[p].next) page_count_old(s, p);
+  FOR_EACH_MOVING_SIZE(kind, size_class) {
+    for (uint32_t p = plan.sources[kind][size_class]; p != NO_PAGE; p = s->pages[p].next)
+      page_count_old(s, p);
+  }
   mover_finish(&m);
   if (precise_of(h)->is_conservative)
     memset(s->mark, 0, s->top * BLOCK_BITMAP_WORDS * sizeof *s->mark);
@@ -98,6 +160,7 @@ void compact(pause_record *p) {
   FOR_EACH_PAGE(each, s) {
     if (s->pages[each].size_class) page_split(s, each);
   }
+  blocks_lend(s, 0);
   // Delivering references has dirtied some, and their pages may be gone. Nothing is young.
   for (uint8_t *card = s->cards, *end = card + s->top * BLOCK_CARDS;
        (card = memchr(card, 1, (size_t)(end - card)));)

@@ -33,6 +33,7 @@ static word take_cell_like(mover *m, const page *source) {
   space *s = m->visitor.space;
   buffer *b = &m->thread->fast.buffers[source->kind][source->size_class];
   while (b->cursor == b->limit && !buffer_advance(s, b, source->cell_bytes, SIZE_MAX)) {
+    b->growth = PAGE_DOUBLINGS;
     if (buffer_load(s, b, source->kind, source->size_class, PAGE_LISTED) == NO_PAGE &&
         buffer_load(s, b, source->kind, source->size_class, PAGE_NEW) == NO_PAGE)
       return 0;
@@ -47,9 +48,7 @@ void move_page(mover *m, uint32_t p) {
   page_set_flags(s, p, (page_flags(s, p) & (uint8_t)~PAGE_SPARSE) | PAGE_VACATED);
   FOR_EACH_CELL(cell, s, p) {
     size_t granule = granule_at(s, cell);
-    if (!bit_test(s->old, granule) || bit_test(s->mark, granule) ||
-        (header_load(cell) & HEADER_PINNED))
-      continue;
+    if (!bit_test(s->old, granule) || cell_must_stay(s, cell)) continue;
     word copy = take_cell_like(m, source);
     if (!copy) break;
     size_t bytes = object_bytes(cell, header_load(cell));
@@ -64,7 +63,7 @@ void move_page(mover *m, uint32_t p) {
   entries_rekey_page(s, p);
 }
 
-void mover_finish(mover *m) {
+void mover_file_pages(mover *m, bool trims) {
   space *s = m->visitor.space;
   for (uint32_t p; (p = s->fresh_pages) != NO_PAGE;) {
     const page *filled = &s->pages[p];
@@ -72,7 +71,14 @@ void mover_finish(mover *m) {
     *b = (buffer){0};
     s->fresh_pages = filled->next;
     page_count_old(s, p);
-    page_file(s, p, true);
+    if (trims)
+      page_split(s, p);
+    else
+      page_file(s, p, true);
   }
+}
+
+void mover_finish(mover *m) {
+  mover_file_pages(m, false);
   COUNT(m->thread->heap->stats.moved_bytes, m->moved_bytes);
 }

@@ -16,8 +16,13 @@ typedef struct {
 } mover;
 
 INTERNAL mover mover_new(pause_record *p);
-// All that is neither pinned nor marked, as far as there is room. Its entries follow.
+static inline bool cell_must_stay(const space *s, word cell) {
+  return bit_test(s->mark, granule_at(s, cell)) || (header_load(cell) & HEADER_PINNED);
+}
+// All the others, as far as there is room. Their entries follow.
 INTERNAL void move_page(mover *m, uint32_t p);
-INTERNAL void mover_finish(mover *m);  // Files the pages that it has filled.
+// Those that it has filled so far. With `trims`, their empty blocks are freed.
+INTERNAL void mover_file_pages(mover *m, bool trims);
+INTERNAL void mover_finish(mover *m);  // Files the rest.
 
 #endif

@@ -29,8 +29,8 @@ static bool is_thrashing(const ebb_heap *h) {
   return h->space.is_full && PEEK(precise_of(h)->brimming_stalls) >= BRIMMING_STALLS_MOST;
 }
 
-static word take_unless_thrashing(thread *t, room_wanted wanted) {
-  return is_thrashing(t->heap) ? 0 : wanted.take(t, wanted.request);
+static word take_unless_thrashing(thread *t, room_wanted wanted, bool is_last_chance) {
+  return is_thrashing(t->heap) ? 0 : wanted.take(t, wanted.request, is_last_chance);
 }
 
 // Objects kept for their finalizers shield soft references, and are garbage once those have run.
@@ -40,7 +40,7 @@ static word take_after_last_resort(thread *t, room_wanted wanted) {
   for (int attempts = 0, fruitless = 0; attempts < LAST_RESORTS_MOST;) {
     uint64_t run_before = PEEK(precise_of(t->heap)->finalizer.run);
     resort_outcome outcome = last_resort(t, wanted);
-    word taken = take_unless_thrashing(t, wanted);
+    word taken = take_unless_thrashing(t, wanted, true);
     if (taken) return taken;
     fruitless = outcome.live < least_live ? 0 : fruitless + 1;
     least_live = size_min(least_live, outcome.live);
@@ -59,14 +59,15 @@ static word take_after_collecting(thread *t, room_wanted wanted) {
   word taken = 0;
   if (!h->space.is_full) {
     bool can_stop = cycle_run_young(t, CAUSE_FULL_HEAP);
-    while (!(taken = wanted.take(t, wanted.request)) && can_stop && h->space.phase != PHASE_IDLE)
+    while (!(taken = wanted.take(t, wanted.request, false)) && can_stop &&
+           h->space.phase != PHASE_IDLE)
       can_stop = cycle_drive(t, CAUSE_FULL_HEAP, INTENT_ADVANCE, EBB_FOREVER);
   }
   if (taken || !cycle_run(t, CAUSE_FULL_HEAP, EBB_FOREVER)) return taken;
   if (h->space.phase == PHASE_IDLE) entries_trim(t);
   unsigned *stalls = &precise_of(h)->brimming_stalls;
   POKE(*stalls, h->space.is_full ? PEEK(*stalls) + 1 : 0);
-  if ((taken = take_unless_thrashing(t, wanted))) return taken;
+  if ((taken = take_unless_thrashing(t, wanted, false))) return taken;
   taken = take_after_last_resort(t, wanted);
   if (!taken) POKE(*stalls, 0);  // What room there is, the program may use to deal with that.
   return taken;
@@ -87,7 +88,8 @@ static bool has_room_for_entry(const space *s, const void *table) {
          space_can_overdraw(s, ENTRY_BLOCK_BYTES);
 }
 
-static word take_nothing_if_room(thread *t, const void *table) {
+static word take_nothing_if_room(thread *t, const void *table, bool is_last_chance) {
+  (void)is_last_chance;
   return has_room_for_entry(t->space, table);
 }
 

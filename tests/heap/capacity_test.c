@@ -128,6 +128,28 @@ TEST_IN_EVERY_MODE(LIMITED, a_heap_three_quarters_live_keeps_running) {
   assert_in_range(stats_of(t).committed_bytes, 0, HEAP_MIB * MIB);
 }
 
+// Poor pages and borrowed cells would pile up, a few in each cycle.
+TEST_WITH("heap_max=16M", it_stays_85_percent_live_while_objects_of_every_size_come_and_go) {
+  enum { PLACES = 8192 };
+  skip_if_sanitized();
+  char **table = new_refs(t, PLACES);
+  EBB_ROOTS(t, table);
+  uint64_t seed = 1;
+  for (size_t i = 0, live = PLACES * sizeof *table; i < 100000; i++) {
+    size_t bytes = 16 + random_below(&seed, 760) * 8, place = 0;
+    do {
+      place = random_below(&seed, PLACES);
+      if (!table[place] || live + bytes <= 16 * MIB / 100 * 85) continue;
+      live -= 8 + ebb_length(table[place]);
+      ebb_store(t, &table[place], NULL);
+    } while (table[place] || live + bytes > 16 * MIB / 100 * 85);
+    ebb_store(t, &table[place], new_bytes(t, bytes - 8));
+    live += bytes;
+  }
+  assert_true(stats_of(t).moved_bytes > 0);
+  assert_in_range(stats_of(t).committed_bytes, 0, 16 * MIB);
+}
+
 static void fill_and_drop(ebb_thread *t, void *data) {
   (void)data;
   for (int round = 0; round < 3; round++) {
