@@ -74,6 +74,7 @@
 #include "precise/objects.c"
 #include "precise/pace.c"
 #include "precise/parking.c"
+#include "precise/probation.c"
 #include "precise/prune.c"
 #include "precise/references.c"
 #include "precise/room.c"

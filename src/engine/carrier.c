@@ -54,13 +54,29 @@ static void await_end_of_stop(const thread *t, claim_purpose least) {
   claim_await_below(&w->claim, least);
 }
 
+static thread *dormant_thread(const carrier *c) {
+  FOR_EACH_ACTIVE(t, c) {
+    if (PEEK(t->is_dormant)) return t;
+  }
+  return NULL;
+}
+
+static void wake_under_claim(thread *t) {
+  claim_take(&t->world->claim);
+  thread_wake(t);
+  claim_release(&t->world->claim);
+}
+
+// A pause that has ended may have made a thread dormant, so that is asked last.
 static void start_running(carrier *c, claim_purpose least) {
   for (;;) {
     announce(c, THREAD_RUNNING);
     const thread *asked = thread_asked_to_stop(c, least);
-    if (!asked) break;
+    thread *dormant = asked ? NULL : dormant_thread(c);
+    if (!asked && !dormant) break;
     announce(c, c->state);
-    await_end_of_stop(asked, least);
+    if (asked) await_end_of_stop(asked, least);
+    if (dormant) wake_under_claim(dormant);
   }
   c->state = THREAD_RUNNING;
 }

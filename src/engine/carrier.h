@@ -17,6 +17,8 @@
 //   3. There is one way back to RUNNING: say so, then look for a stop, and if there is one go back
 //      and wait. A stopper sets its claim and then looks at the states. All four are seq_cst, so at
 //      least one sees the other.
+//   4. A stopper passes a dormant thread by, so one that finds itself dormant goes back too, and
+//      takes the claim to be woken.
 #ifndef EBB_ENGINE_CARRIER_H
 #define EBB_ENGINE_CARRIER_H
 

@@ -230,6 +230,8 @@ void entries_trim(thread *t) {
         !table->passes && count++ > 0) {
       *link = block->next;
       POKE(table->capacity, table->capacity - BLOCK_ENTRIES);
+      // Now, or another thread that trims to make room would find neither the block nor the room.
+      COUNT(table->space->side_bytes, -ENTRY_BLOCK_BYTES);
       block->next = empty;
       empty = block;
       continue;
@@ -244,7 +246,6 @@ void entries_trim(thread *t) {
   for (entry_block *next; empty; empty = next) {
     next = empty->next;
     free(empty);
-    COUNT(table->space->side_bytes, -ENTRY_BLOCK_BYTES);
     thread_poll(t);
   }
 }

@@ -62,7 +62,7 @@ static bool stop_for_fork(world *w) {
   world_ask_to_stop(w, CLAIM_FORK);
   bool is_whole = true;
   int64_t start = os_now();
-  for (const thread *t = w->threads; t; t = t->next) is_whole &= await_or_pass_over(t, start);
+  FOR_EACH_AWAKE(t, w) is_whole &= await_or_pass_over(t, start);
   return is_whole;
 }
 

@@ -12,6 +12,49 @@ thread *thread_new(ebb_heap *h) {
   return t;
 }
 
+static void link_at(thread **link, thread *t) {
+  t->world_link = link;
+  t->next = *link;
+  if (t->next) t->next->world_link = &t->next;
+  *link = t;
+}
+
+static void unlink_from_world(thread *t) {
+  *t->world_link = t->next;
+  if (t->next) t->next->world_link = t->world_link;
+}
+
+// It has missed what pauses tell the others.
+static void join_the_awake(thread *t) {
+  if (t->heap->front->thread_joined) t->heap->front->thread_joined(t);
+  link_at(&t->world->threads, t);
+}
+
+void threads_lull(world *w, bool (*may_lull)(const thread *t)) {
+  thread *lulled = NULL, **link = &w->threads;
+  for (thread *t; (t = *link) && !t->is_dormant;) {
+    if (may_lull(t)) {
+      unlink_from_world(t);
+      link_at(&lulled, t);
+    } else {
+      link = &t->next;
+    }
+  }
+  for (thread *t; (t = lulled);) {
+    unlink_from_world(t);
+    POKE(t->is_dormant, true);
+    t->was_stopped = false;
+    link_at(link, t);
+  }
+}
+
+void thread_wake(thread *t) {
+  if (LIKELY(!PEEK(t->is_dormant))) return;
+  POKE(t->is_dormant, false);
+  unlink_from_world(t);
+  join_the_awake(t);
+}
+
 bool world_join(thread *t) {
   const front_end *front = t->heap->front;
   world *w = t->world;
@@ -21,9 +64,7 @@ bool world_join(thread *t) {
   carrier_park(c);
   claim_take(&w->claim);
   carrier_add(c, t);
-  if (front->thread_joined) front->thread_joined(t);
-  t->next = w->threads;
-  w->threads = t;
+  join_the_awake(t);
   COUNT(w->program_threads, !t->is_collector);
   claim_release(&w->claim);
   carrier_resume(c);
@@ -39,9 +80,7 @@ void thread_drop(thread *t) {
   world *w = t->world;
   if (t->heap->front->thread_drops) t->heap->front->thread_drops(t);
   thread_hand_in(t);
-  thread **link = &w->threads;
-  while (*link != t) link = &(*link)->next;
-  *link = t->next;
+  unlink_from_world(t);
   COUNT(w->program_threads, t->is_collector ? 0 : UINT32_MAX);
   POKE(t->fast.is_parked, false);  // For a block with roots that outlives the last ebb_detach.
   free(t);

@@ -76,7 +76,7 @@ static bool try_to_pause(pause_record *p, thread *t, pause_cause cause, int64_t 
   }
   p->cancellation = os_forbid_cancellation();  // Destructors and root callbacks will run.
   p->stopped = os_now();
-  for (thread *other = h->world.threads; other; other = other->next) thread_hand_in(other);
+  FOR_EACH_AWAKE(other, &h->world) thread_hand_in(other);
   h->pause_number++;
   p->phase_before = h->space.phase;
   p->bytes_before = space_occupied(&h->space);

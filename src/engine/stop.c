@@ -23,11 +23,11 @@ static void ask_to_stop(const thread *t) {
 
 void world_ask_to_stop(world *w, claim_purpose purpose) {
   unsigned running = 0;
-  for (thread *t = w->threads; t; t = t->next)
-    running += !t->is_collector && PEEK(t->state) == THREAD_RUNNING;
+  FOR_EACH_AWAKE(t, w)
+  running += !t->is_collector && PEEK(t->state) == THREAD_RUNNING;
   POKE(w->stopped_threads, running);
   claim_set(&w->claim, purpose);
-  for (thread *t = w->threads; t; t = t->next) {
+  FOR_EACH_AWAKE(t, w) {
     t->was_stopped = thread_is_running(t);
     if (t->was_stopped) ask_to_stop(t);
   }
@@ -116,7 +116,7 @@ static bool stop_all(world *w, claim_purpose purpose, bool can_wait, int64_t pat
   carrier_current()->stop_was_jammed = false;
   if (must_give_up(w, &stop) || is_still_jammed(w)) return false;
   world_ask_to_stop(w, purpose);
-  for (thread *t = w->threads; t;) {
+  for (thread *t = w->threads; t && !t->is_dormant;) {
     stop_result result = await_stopped(w, t, &stop);
     if (result == MUST_GIVE_UP) return false;
     t = result == MUST_START_AGAIN ? w->threads : t->next;

@@ -25,13 +25,14 @@ typedef struct thread {
   unsigned recalls;  // Callbacks that have made it active. Guarded by its carrier's lock.
   bool is_collector, checks_calls;
   bool was_stopped;      // It was running when the last stop was asked for.
+  bool is_dormant;       // See threads_lull. Guarded by the claim.
   bool owes_pacing;      // It should take the slow path though no stop is asked.
   bool frames_are_void;  // Its stack is being unwound. Until it next runs, that is not to be read.
   int os_id;
-  carrier *carrier;                // NULL while it is blocked and handed off.
-  struct helper *helper;           // If it is one of ebb's own.
-  struct thread *next;             // In its world.
-  struct thread *sibling, **link;  // In one of its carrier's lists.
+  carrier *carrier;                   // NULL while it is blocked and handed off.
+  struct helper *helper;              // If it is one of ebb's own.
+  struct thread *next, **world_link;  // In its world.
+  struct thread *sibling, **link;     // In one of its carrier's lists.
 } thread;
 
 typedef struct world {
@@ -39,7 +40,7 @@ typedef struct world {
   bool is_torn;  // By a fork: see fork_child.c.
   unsigned cores;
 
-  thread *threads;  // Guarded by the claim.
+  thread *threads;  // Guarded by the claim. The dormant ones come last.
   unsigned program_threads;
   unsigned stopped_threads;  // Those of them that the last stop found running.
   int late_thread;           // The last to reach the last stop,
@@ -59,6 +60,8 @@ typedef struct world {
 
   struct world *next;  // In the registry.
 } world;
+
+#define FOR_EACH_AWAKE(t, w) for (thread *t = (w)->threads; t && !t->is_dormant; t = t->next)
 
 static inline thread *thread_of(ebb_thread *t) { return (thread *)t; }
 
@@ -127,6 +130,10 @@ static inline bool world_has_core_to_spin_on(const world *w) {
 INTERNAL thread *thread_new(ebb_heap *h);  // Not yet joined; NULL if there is no memory.
 INTERNAL bool world_join(thread *t);  // Safepoint. From then on `t` runs on the calling OS thread.
 INTERNAL void thread_hand_in(thread *t);  // Publishes the collector work that it has.
+// A dormant thread is parked and has nothing to hand in, so stops and pauses pass it by. It cannot
+// run until it has been woken. In a pause, this makes dormant each thread that `may_lull`.
+INTERNAL void threads_lull(world *w, bool (*may_lull)(const thread *t));
+INTERNAL void thread_wake(thread *t);  // With the claim, if it is dormant.
 // Both free `t`.
 INTERNAL void thread_leave(thread *t);  // Safepoint. However deeply it is attached or blocked.
 INTERNAL void thread_drop(thread *t);   // One that no carrier lists, with the claim.

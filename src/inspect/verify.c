@@ -2,7 +2,8 @@
 // and for every slot that it can reach, that
 //
 //   1. what points into the heap points at the start of an object, and nothing into another heap;
-//   2. a slot that holds a new object is in a new object, on a dirty card, or in a changed object;
+//   2. a slot that holds a new object is in a new object, on a dirty card, or in a changed object,
+//   and likewise for one that is on probation;
 //   3. once either kind of marking has ended, the object is marked.
 #include "inspect/inspect.h"
 
@@ -13,7 +14,7 @@ enum { KNOWN_TYPES = 512 };
 typedef struct {
   ebb_visitor visitor;
   ebb_heap *heap;
-  uint64_t *reached, *changed;
+  uint64_t *reached, *changed, *changed_earlier;
   word_list work;
   word holder;  // 0 among the roots.
   const ebb_type *known_types[KNOWN_TYPES];
@@ -67,10 +68,22 @@ static bool slot_is_remembered(const verifier *v, const word *slot) {
          s->cards[((word)slot - s->base) / CARD_BYTES];
 }
 
+static bool is_on_probation(const space *s, word object) {
+  return s->is_on_probation && s->young_phase == YOUNG_IDLE &&
+         bit_test(s->mark, granule_at(s, object));
+}
+
+static bool probation_is_remembered(const verifier *v, const word *slot) {
+  const space *s = v->visitor.space;
+  return !v->holder || is_on_probation(s, v->holder) || slot_is_remembered(v, slot) ||
+         bit_test(v->changed_earlier, granule_at(s, v->holder));
+}
+
 static word verify_edge(verifier *v, const word *slot, word object) {
   const space *s = v->visitor.space;
   if (!is_object(v, object)) return report_bad_address(v, slot, object);
-  if (cell_is_new(s, object) && !slot_is_remembered(v, slot))
+  if (cell_is_new(s, object) ? !slot_is_remembered(v, slot)
+                             : is_on_probation(s, object) && !probation_is_remembered(v, slot))
     return broken(v, "forgotten barrier", slot,
                   "a young object stored into an old one without ebb_store or ebb_will_change");
   if (cell_is_condemned(s, object))
@@ -185,6 +198,8 @@ static void verify_reachable(verifier *v) {
   if (v->status != EBB_OK) return;
   FOR_EACH_ITEM(object, precise_of(h)->changes.changed.chunks)
   bit_set(v->changed, granule_at(&h->space, *object));
+  FOR_EACH_ITEM(object, precise_of(h)->changes.earlier.chunks)
+  bit_set(v->changed_earlier, granule_at(&h->space, *object));
   heap_visit_roots(h, &v->visitor);
   heap_visit_ambiguous(h, &v->visitor);
   entries_each(&h->entries, verify_entry, v);
@@ -199,7 +214,7 @@ static void verify_reachable(verifier *v) {
 
 ebb_status verify_heap(ebb_heap *h) {
   size_t words = h->space.top * BLOCK_BITMAP_WORDS;
-  uint64_t *bitmaps = calloc(2 * words + 1, sizeof *bitmaps);
+  uint64_t *bitmaps = calloc(3 * words + 1, sizeof *bitmaps);
   if (!bitmaps) return fail(EBB_ENOMEM, "malloc failed while verifying");
   verifier v = {{.space = &h->space,
                  .slot = verify_slot,
@@ -207,7 +222,8 @@ ebb_status verify_heap(ebb_heap *h) {
                  .ambiguous = verify_ambiguous},
                 .heap = h,
                 .reached = bitmaps,
-                .changed = bitmaps + words};
+                .changed = bitmaps + words,
+                .changed_earlier = bitmaps + 2 * words};
   verify_reachable(&v);
   free(bitmaps);
   free(v.work.items);

@@ -15,9 +15,10 @@ static uint8_t lasting_flags(const page *p) {
                    size_hint_of(p->cell_bytes) << PAGE_SIZE_SHIFT);
 }
 
-static uint32_t hand_out(space *s, uint32_t p) {
+uint32_t page_hand_out(space *s, uint32_t p) {
   page_set_flags(s, p, lasting_flags(&s->pages[p]) | (s->has_ages ? s->fresh_flag : 0));
   s->pages[p].forks = s->forks;
+  s->pages[p].retried = 0;
   if (!s->has_ages) return p;
   s->pages[p].next = s->fresh_pages;
   return s->fresh_pages = p;
@@ -40,7 +41,7 @@ uint32_t page_unlist(space *s, uint32_t *link) {
 uint32_t page_reuse(space *s, unsigned kind, unsigned size_class) {
   struct page_lists *lists = &s->listed[kind][size_class];
   uint32_t *list = lists->fuller == NO_PAGE ? &lists->emptier : &lists->fuller;
-  return *list == NO_PAGE ? NO_PAGE : hand_out(s, page_unlist(s, list));
+  return *list == NO_PAGE ? NO_PAGE : page_hand_out(s, page_unlist(s, list));
 }
 
 uint32_t page_create(space *s, unsigned kind, unsigned size_class, size_t most_bytes) {
@@ -63,7 +64,7 @@ uint32_t page_create(space *s, unsigned kind, unsigned size_class, size_t most_b
                        .offset = (uint16_t)offset,
                        .kind = (uint8_t)kind,
                        .size_class = (uint8_t)size_class});
-  return hand_out(s, p);
+  return page_hand_out(s, p);
 }
 
 word lone_cell_create(space *s, unsigned kind, uint32_t first, uint32_t count) {
@@ -73,7 +74,7 @@ word lone_cell_create(space *s, unsigned kind, uint32_t first, uint32_t count) {
                        .cell_count = 1,
                        .offset = (uint16_t)(2 * s->header_bytes),
                        .kind = (uint8_t)kind});
-  word cell = page_first_cell(s, hand_out(s, first));
+  word cell = page_first_cell(s, page_hand_out(s, first));
   bit_set(s->allocated, granule_at(s, cell));
   return cell;
 }

@@ -6,7 +6,8 @@
 //
 //   allocated   it holds an object, or lies in a hole that some thread is filling
 //   old         its object has survived a cycle
-//   mark        this full cycle has found it strongly, or it grew old meanwhile
+//   mark        this full cycle has found it strongly, or it grew old meanwhile; between full
+//               cycles, it is on probation
 //   kept        a running cycle has found it only from an object that awaits finalization
 //   tracing     some thread is running its trace function, or is about to change it
 //
@@ -77,8 +78,9 @@ enum page_chore {
   CHORE_KEYS_FULL,
   CHORE_UNLISTED_YOUNG,  // It has holders of weak slots or pairs that there was no room to list.
   CHORE_UNLISTED_FULL,
-  CHORE_CHANGING,  // It has objects that are taking plain stores.
-  CHORE_CHANGED,   // It has objects that took some since the last snapshot.
+  CHORE_CHANGING,   // It has objects that are taking plain stores.
+  CHORE_CHANGED,    // It has objects that took some since the last snapshot.
+  CHORE_PROBATION,  // The last young cycle swept it, and left its survivors on probation.
   CHORE_COUNT,
 };
 
@@ -89,7 +91,11 @@ typedef struct {
   uint16_t cell_count;
   uint16_t old_count;  // At its last sweep.
   uint16_t offset;     // Of its first object.
-  uint16_t sparse;     // Its index among the sparse pages.
+  // Its index among the sparse pages, if it is one. If it is judged, how many of its cells the
+  // young cycle has taken off probation.
+  union {
+    uint16_t sparse, retried;
+  };
   uint8_t kind;
   uint8_t size_class;  // 0 for a lone cell.
   bool sweep_parity;   // Differs from the space's while it awaits a full sweep.
@@ -131,6 +137,7 @@ typedef struct space {
   bool is_full;         // Of live data, as the last full cycle found.
   bool marks_in_turn;   // See marks_begin.
   bool sweep_parity, sweep_is_short;
+  bool is_on_probation;  // What survives the last snapshot's young cycle: see precise/probation.c.
   bool has_kept, has_young_kept;  // The full cycle, or the young one, may set `kept` bits.
   size_t warm_wanted;             // Blocks to have faulted in ahead of need.
   struct sparse_page *sparse;
@@ -272,6 +279,11 @@ static inline bool space_has_marks(const space *s) {
   return s->phase == PHASE_MARKING || s->phase == PHASE_PROCESSING;
 }
 
+// Whether a young cycle sets `mark` as well as `old`.
+static inline bool space_marks_survivors(const space *s) {
+  return space_has_marks(s) || s->is_on_probation;
+}
+
 // Bits of `old`, `mark` and `kept` are set between these two, with mark_claim. An atomic
 // instruction for each would be almost half of the cost of marking, so a few threads take turns
 // instead.
@@ -369,6 +381,7 @@ INTERNAL uint32_t page_reuse(space *s, unsigned kind, unsigned size_class);
 INTERNAL uint32_t page_create(space *s, unsigned kind, unsigned size_class, size_t most_bytes);
 // Makes blocks that were taken into a fresh page of one allocated cell, and returns that.
 INTERNAL word lone_cell_create(space *s, unsigned kind, uint32_t first, uint32_t count);
+INTERNAL uint32_t page_hand_out(space *s, uint32_t p);  // Makes it fresh. It is on no list.
 INTERNAL void page_free(space *s, uint32_t p);
 // For a swept page: frees it if it is empty, and lists it if it has room. With `is_short`, any room
 // is worth having.
@@ -394,9 +407,17 @@ INTERNAL void ids_sweep_page(space *s, uint32_t p);   // After its `old` bits ar
 // ---- sweep.c
 
 INTERNAL void space_take_snapshot(space *s, bool is_full);  // In a pause, with no buffer in use.
-INTERNAL void page_count_old(space *s, uint32_t p);         // Frees its young cells. No lock.
+// Before that. With `retries`, what is on probation becomes new again. Otherwise it is old for
+// good.
+INTERNAL void space_end_probation(space *s, bool retries);
+INTERNAL void page_count_old(space *s, uint32_t p);  // Frees its young cells. No lock.
+// In bytes, and atomic.
+typedef struct {
+  size_t survived;
+  size_t freed_by_retry;  // At least.
+} young_harvest;
 // Each takes the lock and does one short step. False when no page is left to take.
-INTERNAL bool sweep_young_some(space *s, size_t *survived_bytes);  // Or tenures them.
+INTERNAL bool sweep_young_some(space *s, young_harvest *harvest);  // Or tenures them.
 // In a pause, with no buffer in use. See page_file.
 INTERNAL void sweep_begin(space *s, bool is_short);
 // `swept` is told of each page, with the lock, and returns whether to file it.

@@ -58,16 +58,16 @@ static void page_promote_kept(space *s, uint32_t p) {
   for (size_t i = p * BLOCK_BITMAP_WORDS, end = bitmap_end(s, p); i < end; i++) {
     uint64_t kept = PEEK(s->kept[i]), old = PEEK(s->old[i]);
     if (!kept) continue;
-    uint64_t done = space_has_marks(s) ? SEQ_OR(s->mark[i], kept & ~old) | ~old : ALL_BITS;
+    uint64_t done = space_marks_survivors(s) ? SEQ_OR(s->mark[i], kept & ~old) | ~old : ALL_BITS;
     STORE_RELEASE(s->old[i], old | kept);  // Pairs with cell_is_old.
     SEQ_CLEAR(s->kept[i], done);
   }
   marks_end(s);
 }
 
-bool sweep_young_some(space *s, size_t *survived_bytes) {
+bool sweep_young_some(space *s, young_harvest *harvest) {
   uint32_t claimed[SWEEP_BATCH_PAGES];
-  size_t count = 0, survived = 0;
+  size_t count = 0, survived = 0, freed_by_retry = 0;
   spin_lock_politely(&s->lock);
   for (; count < SWEEP_BATCH_PAGES && s->judged_pages != NO_PAGE; count++) {
     claimed[count] = s->judged_pages;
@@ -80,16 +80,47 @@ bool sweep_young_some(space *s, size_t *survived_bytes) {
   }
   for (size_t i = 0; i < count; i++) {
     const page *swept = &s->pages[claimed[i]];
-    size_t room = page_free_bytes(swept);
+    size_t before = swept->old_count;
     if (UNLIKELY(s->has_young_kept)) page_promote_kept(s, claimed[i]);
     page_count_old(s, claimed[i]);
-    survived += room - page_free_bytes(swept);
+    survived += (swept->old_count - before) * swept->cell_bytes;
+    freed_by_retry += size_less(before + swept->retried, swept->old_count) * swept->cell_bytes;
+
+    if (s->is_on_probation && swept->old_count) chore_add(s, CHORE_PROBATION, claimed[i]);
   }
-  COUNT(*survived_bytes, survived);
+  COUNT(harvest->survived, survived);
+  if (freed_by_retry) COUNT(harvest->freed_by_retry, freed_by_retry);
   spin_lock_politely(&s->lock);
-  for (size_t i = 0; i < count; i++) page_file(s, claimed[i], false);
+  for (size_t i = 0; i < count; i++) page_file(s, claimed[i], s->sweep_is_short);
   spin_unlock(&s->lock);
   return true;
+}
+
+// Nothing has been listed since their sweep, so they come first.
+static void unlist_pages_on_probation(space *s, uint32_t *list) {
+  while (*list != NO_PAGE && chore_is_owed(s, CHORE_PROBATION, *list)) page_unlist(s, list);
+}
+
+void space_end_probation(space *s, bool retries) {
+  ASSERT(s->is_on_probation && s->phase == PHASE_IDLE && s->young_phase == YOUNG_IDLE);
+  s->is_on_probation = false;
+  for (unsigned kind = 0; retries && kind < EBB_CELL_KINDS; kind++) {
+    for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++) {
+      unlist_pages_on_probation(s, &s->listed[kind][size_class].fuller);
+      unlist_pages_on_probation(s, &s->listed[kind][size_class].emptier);
+    }
+  }
+  for (uint32_t p; (p = chore_take(s, CHORE_PROBATION)) != NO_PAGE;) {
+    size_t first = p * BLOCK_BITMAP_WORDS, end = bitmap_end(s, p), count = 0;
+    for (size_t i = first; retries && i < end; i++) {
+      count += count_ones(s->mark[i]);
+      s->old[i] &= ~s->mark[i];
+    }
+    memset(s->mark + first, 0, (end - first) * sizeof *s->mark);
+    s->pages[p].old_count = (uint16_t)(s->pages[p].old_count - count);
+    if (retries && !(page_flags(s, p) & PAGE_YOUNG)) page_hand_out(s, p);
+    s->pages[p].retried = (uint16_t)count;
+  }
 }
 
 // ---- After a full cycle

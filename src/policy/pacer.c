@@ -11,7 +11,8 @@ enum { HEADROOM_PERCENT = 50 };
 
 #define NURSERY_LEAST (4 * MIB)  // Below this, a cycle's fixed costs show.
 #define GROWTH_LEAST (2 * MIB)
-#define WAKING_BYTES MIB  // What a program allocates while a marker wakes.
+#define PROBATION_MOST (96 * MIB)  // Of pages, whose bitmaps a pause then has to go through.
+#define WAKING_BYTES MIB           // What a program allocates while a marker wakes.
 
 enum {
   // A cycle is cheap if the program runs this many times as long between two as one takes.
@@ -25,10 +26,11 @@ enum {
   // Old objects die even if none is added. After so many heapfuls, finding them costs a few
   // percent.
   TURNOVERS_MOST = 32,
-  LIMIT_RESERVE_PARTS = 6,  // Of the room under heap_max, kept for a cycle that runs late.
-  YOUNG_FAILURES_MOST = 5,  // The rest doubles with each.
-  RECHECKS_MOST = 32,       // Of the survival, in one full cycle that is behind.
-  FRAGMENTED_PARTS = 8,     // Of the goal, by which free cells may take the heap past it.
+  LIMIT_RESERVE_PARTS = 6,    // Of the room under heap_max, kept for a cycle that runs late.
+  YOUNG_FAILURES_MOST = 5,    // The rest doubles with each.
+  RECHECKS_MOST = 32,         // Of the survival, in one full cycle that is behind.
+  RETRIED_BYTES_PER_NS = 64,  // What their bitmaps cost, besides the marking.
+  FRAGMENTED_PARTS = 8,       // Of the goal, by which free cells may take the heap past it.
 };
 
 static size_t scaled_by(size_t bytes, double factor) {
@@ -96,10 +98,12 @@ bool pacer_is_fragmented(const pacer *p, heap_usage now) {
   return now.footprint > most + p->stubborn && now.footprint - now.occupied > slack + p->stubborn;
 }
 
+static bool will_retry(const pacer *p) { return p->probation.pays && p->probation.bytes; }
+
 static bool wants_full(const pacer *p) {
   if (p->young_rest || p->allocated / TURNOVERS_MOST > p->goal) return true;
   size_t room = size_less(headroom(p), p->promoted);
-  if (!young_cycles_are_cheap(p)) return room < headroom(p) / 2;
+  if (!young_cycles_are_cheap(p)) return room < headroom(p) / (will_retry(p) ? 4 : 2);
   return room < p->nursery + size_min(promotion_lead(p), (headroom(p) - p->nursery) / 2);
 }
 
@@ -146,6 +150,15 @@ void pacer_start(pacer *p, cycle_kind kind, heap_usage now, int64_t program_ns) 
   p->full_work_at_snapshot = kind == CYCLE_FULL ? 0 : now.full_work;
 }
 
+probation_step pacer_start_probation(pacer *p, bool is_allowed, size_t taken) {
+  probation_history *past = &p->probation;
+  bool goes_on = is_allowed && past->pays && past->bytes + taken <= PROBATION_MOST;
+  past->retried = goes_on ? past->bytes : 0;
+  past->bytes = 0;
+  p->promoted -= past->retried;
+  return !goes_on ? PROBATION_NONE : past->retried ? PROBATION_RETRY : PROBATION_START;
+}
+
 bool pacer_expects_short_young_cycle(const pacer *p) {
   return !p->markers || p->cycles[CYCLE_YOUNG].work_ns < 2 * WORK_IN_PAUSE_NS;
 }
@@ -169,13 +182,45 @@ double pacer_overshoot(const pacer *p, heap_usage now) {
 
 // ---- What a cycle teaches
 
+// The share of a full cycle that so many old bytes bring about.
+static int64_t promotion_ns(const pacer *p, size_t bytes) {
+  return (int64_t)scaled_by((size_t)p->cycles[CYCLE_FULL].work_ns,
+                            2 * (double)bytes / (double)(headroom(p) + 1));
+}
+
+// Retries go on while what they free would cost more to promote, and until the objects that really
+// are long-lived have cost as much again.
+static void learn_from_probation(pacer *p, cycle_report report) {
+  probation_history *past = &p->probation;
+  int64_t ns = report.work_ns + (int64_t)(report.survived / RETRIED_BYTES_PER_NS);
+  past->bytes = report.on_probation;
+  if (!past->retried) {
+    *past = (probation_history){past->bytes,
+                                0,
+                                report.survived,
+                                ns,
+                                .failures = past->failures,
+                                .rest = (unsigned)size_less(past->rest, 1)};
+    past->pays = !past->rest && promotion_ns(p, report.survived) > 2 * ns;
+    return;
+  }
+  past->extra_ns += ns - time_min(ns, past->first_ns);
+  past->pays = past->extra_ns < promotion_ns(p, past->in_use);
+  if (report.allocated < past->retried / 4) return;  // They have had no time to die.
+  bool has_failed = promotion_ns(p, report.freed_by_retry) < ns;
+  past->failures = has_failed ? (unsigned)size_min(past->failures + 1, YOUNG_FAILURES_MOST) : 0;
+  past->rest = has_failed ? 1U << past->failures : 0;
+  past->pays &= !has_failed;
+}
+
 static void learn_from_young(pacer *p, cycle_report report) {
+  learn_from_probation(p, report);
   p->promoted += report.survived;
   p->cycles[CYCLE_FULL].used += report.survived;
-  if (report.allocated >= size_min(WAKING_BYTES, p->nursery / 4))
+  if (!p->probation.retried && report.allocated >= size_min(WAKING_BYTES, p->nursery / 4))
     p->survival = (double)report.survived / (double)(report.allocated + 1);
   if (report.allocated < p->nursery / 4) return;  // Cut short, so it says little about the next.
-  bool has_failed = p->cycles[CYCLE_YOUNG].yield < p->cycles[CYCLE_FULL].yield;
+  bool has_failed = !will_retry(p) && p->cycles[CYCLE_YOUNG].yield < p->cycles[CYCLE_FULL].yield;
   p->young_failures =
       has_failed ? (unsigned)size_min(p->young_failures + 1, YOUNG_FAILURES_MOST) : 0;
   p->young_rest = has_failed ? 1U << p->young_failures : 0;
@@ -183,7 +228,8 @@ static void learn_from_young(pacer *p, cycle_report report) {
 
 void pacer_finish(pacer *p, cycle_kind kind, cycle_report report) {
   cycle_history *cycle = &p->cycles[kind];
-  size_t judged = report.allocated + (kind == CYCLE_FULL ? p->live + p->promoted : 0);
+  size_t judged =
+      report.allocated + (kind == CYCLE_FULL ? p->live + p->promoted : p->probation.retried);
   size_t lead = size_min(scaled_by((size_t)report.work_ns, p->rate / (p->markers ? p->markers : 1)),
                          p->limit);
   // Quick to rise and slow to fall: a late start costs more than an early one.

@@ -93,6 +93,17 @@ typedef struct {
   size_t used;      // and how much of that it has.
 } cycle_history;
 
+// What is known about leaving survivors on probation.
+typedef struct {
+  size_t bytes;             // That are on it now,
+  size_t retried;           // and that the running young cycle has taken off it.
+  size_t in_use;            // What survived the last cycle that retried nothing,
+  int64_t first_ns;         // and what that took.
+  int64_t extra_ns;         // What the retries since have taken beyond that.
+  bool pays;                // To start it, or to go on.
+  unsigned failures, rest;  // As for young cycles.
+} probation_history;
+
 typedef struct {
   size_t limit;      // What the heap's pages may hold.
   unsigned markers;  // Threads that mark without holding the program up.
@@ -106,6 +117,7 @@ typedef struct {
   double survival;   // The share of what it allocates that the program keeps.
   double rate;       // Bytes that it allocates in a nanosecond of its own.
   cycle_history cycles[CYCLE_KINDS];
+  probation_history probation;
   unsigned young_failures;       // Young cycles in a row that were worth less than a full one,
   unsigned young_rest;           // and the full ones to run before trying another.
   bool runs_young_beside;        // The full cycle that is running leaves room for young ones,
@@ -121,8 +133,10 @@ typedef struct {
   size_t allocated;  // Between its snapshot and the one before.
   size_t survived;   // For a full cycle, all that is live.
   size_t work;
-  int64_t work_ns;  // Summed over all threads.
-  size_t kept;      // Of a full cycle's survivors, those that only await finalization.
+  int64_t work_ns;      // Summed over all threads.
+  size_t kept;          // Of a full cycle's survivors, those that only await finalization.
+  size_t on_probation;  // Of a young cycle's.
+  size_t freed_by_retry;
 } cycle_report;
 
 INTERNAL pacer pacer_new(size_t limit, unsigned markers, size_t percent);
@@ -130,6 +144,10 @@ INTERNAL pacer pacer_new(size_t limit, unsigned markers, size_t percent);
 INTERNAL cycle_kind pacer_cycle_due(const pacer *p, heap_usage now, cycle_kind running);
 // `program_ns` is the time that the collector has left to the program since the last snapshot.
 INTERNAL void pacer_start(pacer *p, cycle_kind kind, heap_usage now, int64_t program_ns);
+// For the same snapshot. The first two confirm what is on probation, and the last two leave the
+// cycle's survivors on it.
+typedef enum { PROBATION_NONE, PROBATION_START, PROBATION_RETRY } probation_step;
+INTERNAL probation_step pacer_start_probation(pacer *p, bool is_allowed, size_t taken);
 // Whether it is worth going on with the one just started in its first pause.
 INTERNAL bool pacer_expects_short_young_cycle(const pacer *p);
 INTERNAL bool pacer_is_behind(const pacer *p, cycle_kind kind, heap_usage now, size_t work);

@@ -25,7 +25,8 @@ enum {
   STACK_WORDS_PER_STEP = 1024,   // Of sleeping threads' stacks.
   // Some 0.1 ms. Most programs have fewer, and then others may use those threads' variables freely.
   SLEEPER_WORDS_IN_PAUSE = 16384,
-  OVERWRITTEN_MOST = 128,  // Values that the barrier gathers, to test their marks together.
+  SLEEPER_WORDS_LEAST = 64,  // What each thread counts as besides, for the fetching of its state.
+  OVERWRITTEN_MOST = 128,    // Values that the barrier gathers, to test their marks together.
 };
 
 // ---- Work that cannot be cut into steps

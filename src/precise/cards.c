@@ -52,13 +52,17 @@ static void scan_cells(tracer *m, uint32_t p, word start, word end) {
   const space *s = m->visitor.space;
   size_t bytes = s->pages[p].cell_bytes;
   word cell = page_first_cell(s, p), last = size_min(end, page_cells_end(s, p));
+  bool has_old = false;
   for (cell += size_less(start, cell) / bytes * bytes; cell < last; cell += bytes) {
     if (!bit_test(s->old, granule_at(s, cell))) continue;
+    has_old = true;
     if (bytes > WHOLE_CELL_BYTES)
       scan_part(m, cell, start, end);
     else
       gray_push(m->step.thread, CYCLE_YOUNG, cell | GRAY_CARD | gray_size_hint(page_flags(s, p)));
   }
+  for (word card = start; has_old && s->is_on_probation && card < end; card += CARD_BYTES)
+    POKE(s->cards[(card - s->base) / CARD_BYTES], 1);
 }
 
 static bool may_hold_old(const space *s, uint32_t p, word start, word end) {

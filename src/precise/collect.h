@@ -23,8 +23,8 @@ static inline void verify_if_asked(pause_record *p, const char *when) {
 // ---- young.c and full.c. Those that are given a pause need it; the rest are steps, and are false
 // when there is nothing left to take.
 
-INTERNAL void snapshot_take(pause_record *p, cycle_kind kind);
-INTERNAL void young_start(pause_record *p);
+INTERNAL void snapshot_take(pause_record *p, cycle_kind kind, pause_cause cause);
+INTERNAL void young_start(pause_record *p, pause_cause cause);
 INTERNAL void young_try_deciding(pause_record *p, int64_t deadline);
 INTERNAL bool young_advance(pause_record *p, int64_t deadline);  // True if none is under way now.
 INTERNAL bool young_settle_some(thread *t, bool is_hurried);
@@ -56,6 +56,10 @@ INTERNAL void changes_end(ebb_heap *h);
 INTERNAL void changes_take_snapshot(ebb_heap *h, cycle_kind kind);
 INTERNAL void changes_reopen(thread *t);
 INTERNAL void clone_adopt_slots(thread *t, word clone, word original);  // It has a trace function.
+
+// ---- probation.c
+
+INTERNAL void probation_take_snapshot(ebb_heap *h, probation_step step);  // Before the space does.
 
 // ---- evacuate.c and compact.c. In a pause.
 

@@ -37,7 +37,7 @@ void pause_end(pause_record *p) {
   ebb_heap *h = owner->heap;
   if (p->has_collected) {
     verify_if_asked(p, "after a collection");
-    for (thread *t = h->world.threads; t; t = t->next) barrier_configure(t);
+    FOR_EACH_AWAKE(t, &h->world) barrier_configure(t);
     changes_reopen(owner);
   }
   if (!owner->helper && h->entries.count)
@@ -70,7 +70,7 @@ void collect_in_pause(pause_record *p, pause_intent intent) {
   if (s->young_phase != YOUNG_IDLE || s->phase == PHASE_SWEEPING) return;
   pause_cause cause = p->cause;
   if (intent == INTENT_YOUNG || (intent == INTENT_PACE && cycle_due(h, &cause) == CYCLE_YOUNG)) {
-    young_start(p);
+    young_start(p, cause);
     if (intent == INTENT_PACE && !pacer_expects_short_young_cycle(&h->pacer)) return;
     if (!young_advance(p, deadline)) return;
   }
@@ -146,7 +146,7 @@ void collect_young_in_pause(pause_record *p) {
   begin_collecting(p);
   finish_young(p);
   while (p->owner->space->phase == PHASE_SWEEPING) full_advance(p, EBB_FOREVER);
-  young_start(p);
+  young_start(p, p->cause);
   finish_young(p);
 }
 

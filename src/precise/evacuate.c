@@ -69,7 +69,8 @@ static void update_copy(void *context, word cell) {
 
 static bool evacuate_page(mover *m, sparse_page *sparse) {
   space *s = m->visitor.space;
-  verdict v = {m->thread->heap, sparse->is_passed_over};
+  verdict v = {m->thread->heap, false};
+  if (sparse->is_passed_over) return false;
   page_each_object(s, sparse->page, note_if_fixed, &v);
   FOR_EACH_ITEM(record, stack_chunks(&sparse->slots)) {
     if ((*record & RECORD_KIND) == RECORD_OBJECT && !has_moved(s, *record - RECORD_OBJECT))

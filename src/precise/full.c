@@ -26,7 +26,7 @@ void full_start(pause_record *p, pause_cause cause, sparse_choice choose) {
   ebb_heap *h = p->owner->heap;
   precise_heap *precise = precise_of(h);
   size_t finalizers = h->entries.of_kind[ENTRY_FINALIZER];
-  snapshot_take(p, CYCLE_FULL);
+  snapshot_take(p, CYCLE_FULL, cause);
   full_note_start(p, cause, precise->young.taken);
   precise->evacuation = (evacuation){0};
   POKE(precise->is_time_for_full, false);
@@ -54,6 +54,7 @@ static void try_end_marking(pause_record *p, int64_t deadline) {
 
 bool full_process_some(thread *t, bool is_hurried) {
   return clearing_do_some(t, CYCLE_FULL, is_hurried) == CLEARED_SOME ||
+         destructors_run_one(lifetime_of(t->heap), CYCLE_FULL) ||
          entries_prune_some(lifetime_of(t->heap));
 }
 
@@ -63,7 +64,7 @@ static void start_sweeping(pause_record *p) {
 
   due_publish(l, &l->becoming_due);
   enter_phase(p, PHASE_SWEEPING);
-  for (thread *t = h->world.threads; t; t = t->next) buffers_retire(t);
+  FOR_EACH_AWAKE(t, &h->world) buffers_retire(t);
   sweep_begin(&h->space,
               h->full.cause == CAUSE_FULL_HEAP || pacer_is_short(&h->pacer, heap_usage_now(h)));
 }
@@ -126,7 +127,7 @@ void full_finish(pause_record *p) {
 static void try_evacuating(pause_record *p) {
   evacuation *evacuating = &precise_of(p->owner->heap)->evacuation;
   if (evacuating->missed < FAILED_EVACUATIONS_MOST) {
-    young_start(p);
+    young_start(p, p->cause);
     bool is_whole = young_advance(p, pause_deadline(p));
     evacuating->missed = is_whole ? 0 : evacuating->missed + 1;
     if (!is_whole || !evacuate_some(p)) return;
@@ -137,7 +138,9 @@ static void try_evacuating(pause_record *p) {
 static void try_end_processing(pause_record *p, int64_t deadline) {
   const ebb_heap *h = p->owner->heap;
   cycle_step(p->owner, CYCLE_FULL, deadline);
-  if (!clearing_is_left(h, CYCLE_FULL) && !lifetime_of(h)->prune_cursor.block) start_sweeping(p);
+  if (!clearing_is_left(h, CYCLE_FULL) && !lifetime_of(h)->prune_cursor.block &&
+      destructors_have_run(lifetime_of(h), CYCLE_FULL))
+    start_sweeping(p);
 }
 
 static void try_end_sweeping(pause_record *p, int64_t deadline) {

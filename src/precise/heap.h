@@ -68,7 +68,8 @@ typedef struct {
   bool keeps_view;      // The next time that it parks.
   word_list last_pins;  // What its frames held when they were unwound: see unwinding.c.
 
-  bool is_unscanned;  // These are sleepers.c's.
+  bool is_sleeper;                  // These are sleepers.c's.
+  uint64_t scan_begun, scan_ended;  // The rounds in which they last were.
   stack_cursor unscanned;
   thread *next_sleeper, **sleeper_link;
 } thread_stacks;
@@ -131,12 +132,15 @@ typedef struct {
 typedef struct {
   spinlock lock;
   thread *first;
+  thread *next;  // To be scanned in this round, or NULL.
+  uint64_t round;
 } sleeper_list;
 
 // change.c
 typedef struct {
   chunk_list changing;  // Since the last pause,
   chunk_list changed;   // and between the last snapshot and that.
+  chunk_list earlier;   // Since the objects that are on probation were new.
 } change_lists;
 
 // young.c. The young cycle that is under way, or the last snapshot. It changes only in pauses.
@@ -145,7 +149,7 @@ typedef struct {
   int64_t start, delayed_before, roots_ns;
   size_t taken, allocated;  // Between the snapshot before and its own.
   uint64_t allocated_before;
-  size_t survived;
+  young_harvest harvest;
   uint64_t first_pause;
   uint32_t clearing;  // Of its weak slots: see young_clear_some. This one is atomic.
 } young_cycle;
@@ -202,7 +206,8 @@ typedef struct lifetime {
   _Alignas(64) uint64_t sequence_at_decision;
   entry_cursor prune_cursor;
   entry_list becoming_due;  // Found by this cycle, and not to run until its clearing is done.
-  entry_list due, dead_types[CYCLE_KINDS];
+  entry_list due, dead_objects[CYCLE_KINDS], dead_types[CYCLE_KINDS];
+  bool is_in_destructor;  // They run one at a time.
   bool due_is_sorted;
   size_t duties,
       fresh_duties;  // Those that are not yet due, and those made since the last snapshot.

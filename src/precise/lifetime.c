@@ -44,7 +44,8 @@ entry *entry_add(thread *t, entry_kind kind, word object, word owner, word data)
   entry *e = entry_new(t->entries, kind, object, owner, data);
   if (!e) return NULL;
   word root = entry_holds_data(e) ? object_in(s, data) : 0;
-  if ((object && cell_is_young(s, object)) || (root && cell_is_young(s, root))) {
+  if (s->is_on_probation || (object && cell_is_young(s, object)) ||
+      (root && cell_is_young(s, root))) {
     entry_make_young(e);
     buffers_owe(t, YOUNG_ENTRY_COST);
   }

@@ -25,6 +25,7 @@ typedef enum {
   ENTRY_DUE_FINALIZER,  // root   function        root
   ENTRY_DUE_CLEANER,    //        -               root: the cleaner
   ENTRY_DUE_RELEASE,    //        function        the host's
+  ENTRY_DEAD_OBJECT,    // Its destructor has yet to run.
   ENTRY_DEAD_TYPE,      //        its bytes       type
 } entry_kind;
 
@@ -90,6 +91,12 @@ INTERNAL bool entries_prune_some(lifetime *l);
 INTERNAL bool entries_prune_young_some(lifetime *l);
 INTERNAL void due_publish(lifetime *l, entry_list *due);
 INTERNAL void due_rebuild(lifetime *l);  // From the table, after a fork has lost part of the list.
+// Runs one, without the lock. False if there is none, or another thread is running one.
+INTERNAL bool destructors_run_one(lifetime *l, cycle_kind kind);
+// Until then the cycle may free no cell. acquire: pairs with entry_list_take.
+static inline bool destructors_have_run(const lifetime *l, cycle_kind kind) {
+  return !LOAD_ACQUIRE(l->dead_objects[kind].count);
+}
 INTERNAL bool dead_types_free_some(ebb_heap *h,
                                    cycle_kind kind);  // Once no instance is left to sweep.
 INTERNAL void lifetime_destroy(lifetime *l);

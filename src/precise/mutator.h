@@ -159,14 +159,17 @@ INTERNAL void coroutine_visit_ambiguous(ebb_visitor *v, ebb_coroutine *coroutine
 
 // ---- sleepers.c
 
-INTERNAL bool sleeper_enlist(thread *t);  // At a snapshot. False if it is not asleep.
+INTERNAL void sleepers_take_snapshot(ebb_heap *h);
+static inline bool thread_is_sleeper(const thread *t) {
+  return LOAD_ACQUIRE(stacks_of(t)->is_sleeper);
+}
 INTERNAL bool sleepers_scan_some(thread *t, size_t most_words);  // False if none was left.
 // The thread has begun to run, or the caller has the claim and is about to change its stack.
 INTERNAL void sleeper_settle(thread *t);
 INTERNAL void sleeper_forget(thread *t);  // Its stack is gone.
 
 static inline bool sleepers_are_left(const ebb_heap *h) {
-  return LOAD_ACQUIRE(precise_of(h)->sleepers.first);
+  return LOAD_ACQUIRE(precise_of(h)->sleepers.next);
 }
 
 // ---- unwinding.c

@@ -1,6 +1,10 @@
 // What becomes of each kind of entry when its object dies.
 #include "precise/lifetime.h"
 
+static cycle_kind finder_of(const lifetime *l, const entry *dead) {
+  return cell_is_young(l->space, dead->object) ? CYCLE_YOUNG : CYCLE_FULL;
+}
+
 void entry_expire(lifetime *l, entry *e, entry_list *due) {
   if (entry_is_duty(e)) POKE(l->duties, l->duties - 1);
   switch ((entry_kind)e->kind) {
@@ -22,10 +26,11 @@ void entry_expire(lifetime *l, entry *e, entry_list *due) {
       entry_become(e, ENTRY_DUE_RELEASE, due);
       return;
     case ENTRY_TYPE:  // No instance is older than the owner.
-      entry_become(e, ENTRY_DEAD_TYPE,
-                   &l->dead_types[cell_is_young(l->space, e->object) ? CYCLE_YOUNG : CYCLE_FULL]);
+      entry_become(e, ENTRY_DEAD_TYPE, &l->dead_types[finder_of(l, e)]);
       return;
-    case ENTRY_DESTRUCTOR: object_type(e->object)->destructor((void *)e->object); break;
+    case ENTRY_DESTRUCTOR:
+      entry_become(e, ENTRY_DEAD_OBJECT, &l->dead_objects[finder_of(l, e)]);
+      return;
     case ENTRY_SAMPLE: COUNT(*(uint64_t *)e->owner, UINT64_MAX); break;
     default: break;
   }
@@ -61,6 +66,7 @@ static void prune_if_it_died_young(void *context, entry *e) {
                                              : cell_died_young(s, e->object)))
 
     entry_expire(pruning->lifetime, e, &pruning->due);
+  if (s->is_on_probation && e->kind != ENTRY_FREE) entry_make_young(e);
 }
 
 bool entries_prune_young_some(lifetime *l) {
@@ -101,6 +107,23 @@ void due_rebuild(lifetime *l) {
   for (entry *e = l->becoming_due.first; e; e = e->next) e->link = NULL;
 }
 
+static void run_destructor(word object) { object_type(object)->destructor((void *)object); }
+
+bool destructors_run_one(lifetime *l, cycle_kind kind) {
+  if (destructors_have_run(l, kind)) return false;
+  spin_lock_politely(&l->entries->lock);
+  const entry *e = l->is_in_destructor ? NULL : l->dead_objects[kind].first;
+  l->is_in_destructor |= e != NULL;
+  spin_unlock(&l->entries->lock);
+  if (!e) return false;
+  run_destructor(e->object);
+  spin_lock(&l->entries->lock);
+  entry_free(entry_list_take(&l->dead_objects[kind]));
+  l->is_in_destructor = false;
+  spin_unlock(&l->entries->lock);
+  return true;
+}
+
 bool dead_types_free_some(ebb_heap *h, cycle_kind kind) {
   lifetime *l = lifetime_of(h);
   if (!PEEK(l->dead_types[kind].count)) return false;
@@ -120,7 +143,8 @@ bool dead_types_free_some(ebb_heap *h, cycle_kind kind) {
 
 static void release_at_shutdown(void *l, entry *e) {
   entry_list due = {0};
-  if (e->kind == ENTRY_DESTRUCTOR || e->kind == ENTRY_SIDE) entry_expire(l, e, &due);
+  if (e->kind == ENTRY_DESTRUCTOR || e->kind == ENTRY_DEAD_OBJECT) run_destructor(e->object);
+  if (e->kind == ENTRY_SIDE) entry_expire(l, e, &due);
   if (e->kind == ENTRY_DUE_RELEASE) ((void (*)(void *))e->owner)((void *)e->data);
 }
 

@@ -15,7 +15,7 @@ static NOINLINE void shade_carefully(thread *t, cycle_kind kind, word item) {
   size_t granule = granule_at(s, object);
   if (!is_unmarked_in(s, kind, object)) return;
   uint8_t flags = flags_at(s, object);
-  if (kind == CYCLE_YOUNG && space_has_marks(s) && !(item & GRAY_KEPT))
+  if (kind == CYCLE_YOUNG && space_marks_survivors(s) && !(item & GRAY_KEPT))
     mark_claim(s->mark, granule, s->marks_in_turn);
   if (mark_claim(item & GRAY_KEPT ? s->kept : marks_of(s, kind), granule, s->marks_in_turn) &&
       needs_tracing(item, flags, SEQ_LOAD(s->has_awaited_keys)))
@@ -30,7 +30,7 @@ ALWAYS_INLINE const word *shade_quickly(thread *t, cycle_kind kind, const word *
   uint64_t *marks = marks_of(s, kind);
   const uint8_t *all_flags = s->flags,
                 young_flags = kind == CYCLE_YOUNG ? s->judged_flag : s->young_flags;
-  bool marks_both = kind == CYCLE_YOUNG && space_has_marks(s),
+  bool marks_both = kind == CYCLE_YOUNG && space_marks_survivors(s),
        has_keys = SEQ_LOAD(s->has_awaited_keys);
   word base = s->base, *top = gray->top;
   size_t room = (size_t)(gray->ceiling - top);

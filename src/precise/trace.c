@@ -76,7 +76,9 @@ static void call_trace_function(tracer *m, word object, bool is_rescan) {
   bool was_long = object_is_long(h, object);
   size_t before = m->step.work;
   if (was_long) long_work_begin(&h->world);
+  m->is_in_long_object = was_long;
   scan_special(&m->visitor, object, object_type(object));
+  m->is_in_long_object = false;
   if (was_long) long_work_end(&h->world);
   size_t work = m->step.work - before;
   if (work >= LONG_WORK_SLOTS)
@@ -228,9 +230,10 @@ void mark_roots(thread *t, cycle_kind kind) {
   tracer m = tracer_new(t, kind);
   m.records = false;
   m.tag = sure_tag(kind);
-  for (thread *other = t->world->threads; other; other = other->next) {
+  sleepers_take_snapshot(t->heap);
+  FOR_EACH_AWAKE(other, t->world) {
+    if (thread_is_sleeper(other)) continue;
     thread_visit_owned(other, &m.visitor);
-    if (sleeper_enlist(other)) continue;
     stack_cursor whole = stack_cursor_for(other);
     stack_visit_some(&whole, &m.visitor, SIZE_MAX);
   }

@@ -10,7 +10,8 @@ typedef struct {
   word tag;        // GRAY_KEPT, GRAY_SURE or 0.
   bool is_writer;  // It is about to change the object that it traces.
   bool records;    // Roots are scanned again when pages are evacuated, so they need no record.
-  word traced;     // The object whose slots are being read beside its writers, or 0.
+  bool is_in_long_object;  // Whose slots evacuation will not update.
+  word traced;             // The object whose slots are being read beside its writers, or 0.
 
   word *found;  // The end of the thread's `found`: objects that are yet to be shaded, with their
                 // tags.

@@ -49,8 +49,10 @@ ALWAYS_INLINE word *make_room(tracer *m, word *found) {
 // cycle has yet to trace it.
 static NOINLINE void record_slot(tracer *m, word holder, word *slot, word object) {
   space *s = m->visitor.space;
-  if (m->records &&
-      !(m->step.kind == CYCLE_YOUNG && holder && space_has_marks(s) && cell_is_dead(s, holder)))
+  if (m->is_in_long_object)
+    sparse_pass_over(s, object);
+  else if (m->records && !(m->step.kind == CYCLE_YOUNG && holder && space_has_marks(s) &&
+                           cell_is_dead(s, holder)))
     sparse_record(s, object, visitor_record(&m->visitor, slot));
 }
 

@@ -1,10 +1,10 @@
 // A young cycle, in order, and the part of every snapshot that deals with what is young.
 //
-//   young_start       a pause: the snapshot, and roots are shaded
-//     trace_step      from roots, cards and changed objects; what it marks is old
-//   try_deciding      a pause: the decision
-//     settle_some     weak slots are cleared and entries pruned, and only then are cells freed
-//   young_finish      a pause
+//   young_start          a pause: the snapshot, and roots are shaded
+//     trace_step         from roots, cards and changed objects; what it marks is old
+//   young_try_deciding   a pause: the decision
+//     young_settle_some  weak slots are cleared and entries pruned, and only then are cells freed
+//   young_finish         a pause
 //
 // Each pause goes on with the work for a little while, so one may do it all. A full snapshot needs
 // only the last two steps, which then make everything old.
@@ -12,7 +12,7 @@
 // Invariant: at most one of these is under way, and none while a full cycle sweeps.
 #include "precise/collect.h"
 
-void snapshot_take(pause_record *p, cycle_kind kind) {
+void snapshot_take(pause_record *p, cycle_kind kind, pause_cause cause) {
   ebb_heap *h = p->owner->heap;
   world *w = &h->world;
   ASSERT(heap_is_paused(h) && h->space.phase != PHASE_SWEEPING);
@@ -24,7 +24,7 @@ void snapshot_take(pause_record *p, cycle_kind kind) {
   h->space.marks_in_turn = h->pacer.markers + h->pacer.threads <= TURN_TAKERS_MOST;
   pacer_start(&h->pacer, kind, heap_usage_now(h),
               p->start - young->start - (delayed - young->delayed_before));
-  for (thread *t = w->threads; t; t = t->next) buffers_retire(t);
+  FOR_EACH_AWAKE(t, w) buffers_retire(t);
   *young = (young_cycle){.started = young->started + (kind == CYCLE_YOUNG),
                          .finished = young->finished,
                          .start = p->start,
@@ -37,6 +37,9 @@ void snapshot_take(pause_record *p, cycle_kind kind) {
 
   backlog_take_snapshot(h);
   h->progress[CYCLE_YOUNG] = (cycle_progress){0};
+  bool may_defer = kind == CYCLE_YOUNG && h->space.phase == PHASE_IDLE &&
+                   (cause == CAUSE_ALLOCATION || cause == CAUSE_FULL_HEAP);
+  probation_take_snapshot(h, pacer_start_probation(&h->pacer, may_defer, young->taken));
   space_take_snapshot(&h->space, kind == CYCLE_FULL);
   entries_take_snapshot(&h->entries);
   if (!cycle_is_marking(h, CYCLE_FULL)) h->space.has_awaited_keys = false;
@@ -45,10 +48,10 @@ void snapshot_take(pause_record *p, cycle_kind kind) {
   changes_take_snapshot(h, kind);
 }
 
-void young_start(pause_record *p) {
+void young_start(pause_record *p, pause_cause cause) {
   ebb_heap *h = p->owner->heap;
   judgement *cycle = judgement_of(h, CYCLE_YOUNG);
-  snapshot_take(p, CYCLE_YOUNG);
+  snapshot_take(p, CYCLE_YOUNG, cause);
   h->space.has_young_kept = h->entries.of_kind[ENTRY_FINALIZER];
   cycle->root_cursor = entries_judged(&h->entries);
   cycle->final_cursor = h->space.has_young_kept ? cycle->root_cursor : (entry_cursor){0};
@@ -72,8 +75,11 @@ bool young_settle_some(thread *t, bool is_hurried) {
   ebb_heap *h = t->heap;
   young_cycle *young = &precise_of(h)->young;
   if (SEQ_LOAD(young->clearing) != CLEARING_DONE) return young_clear_some(t, is_hurried);
-  return cards_clean_some(h) || entries_prune_young_some(lifetime_of(h)) ||
-         sweep_young_some(&h->space, &young->survived) || dead_types_free_some(h, CYCLE_YOUNG);
+  lifetime *l = lifetime_of(h);
+  if (cards_clean_some(h) || destructors_run_one(l, CYCLE_YOUNG) || entries_prune_young_some(l))
+    return true;
+  return destructors_have_run(l, CYCLE_YOUNG) &&
+         (sweep_young_some(&h->space, &young->harvest) || dead_types_free_some(h, CYCLE_YOUNG));
 }
 
 void young_try_deciding(pause_record *p, int64_t deadline) {
@@ -97,7 +103,7 @@ static bool is_settled(const ebb_heap *h) {
 static void report_young(pause_record *p, const young_cycle *young) {
   ebb_heap *h = p->owner->heap;
   p->young.allocated += young->allocated;
-  p->young.survived += young->survived;
+  p->young.survived += young->harvest.survived;
   if (p->young.number) return;
   p->young.number = COUNT(h->stats.young_collections, 1);
   p->young.began_here = young->first_pause == h->pause_number;
@@ -114,8 +120,10 @@ static void young_finish(pause_record *p) {
     precise->entry_bytes_counted += old_entries;
     h->pacer.limit = heap_limit(h);
     pacer_finish(&h->pacer, CYCLE_YOUNG,
-                 (cycle_report){young->taken, young->survived + old_entries, progress->work,
-                                progress->work_ns, 0});
+                 (cycle_report){young->taken, young->harvest.survived + old_entries, progress->work,
+                                progress->work_ns,
+                                .on_probation = s->is_on_probation ? young->harvest.survived : 0,
+                                .freed_by_retry = young->harvest.freed_by_retry});
     int64_t now = os_now(), cost = progress->work_ns + young->roots_ns;
     precise->past[CYCLE_YOUNG] =
         (past_cycle){.ended = now, .cost_ns = cost_after_cycle(precise->past[CYCLE_YOUNG], cost)};

@@ -129,4 +129,33 @@ TEST(a_long_copy_holds_no_other_thread_up_and_then_takes_the_pause_that_was_put_
   assert_true(precise_of(ebb_heap_of(t))->young.started + ebb_heap_of(t)->full.started > 0);
 }
 
+static struct {
+  ebb_heap *heap;
+  uint64_t pause;
+  size_t run, in_this_pause, most_in_a_pause;
+} slow;
+
+static void destroy_slowly(void *object) {
+  require(((node *)object)->number == 7 && !slow.heap->entries.lock.held);
+  slow.in_this_pause = slow.pause == slow.heap->pause_number ? slow.in_this_pause : 0;
+  slow.pause = slow.heap->pause_number;
+  slow.in_this_pause += heap_is_paused(slow.heap);
+  slow.most_in_a_pause = size_max(slow.most_in_a_pause, slow.in_this_pause);
+  for (int64_t end = os_now() + slow.heap->pause_goal; os_now() < end;) {
+  }
+  slow.run++;
+}
+
+TEST_WITH("gc_threads=0 pause=100us", destructors_hold_no_lock_and_a_pause_stops_between_them) {
+  static const ebb_type slow_type = {EBB_LAYOUT(node), .destructor = destroy_slowly};
+  enum { COUNT = 100 };
+  slow.heap = ebb_heap_of(t);
+  for (ebb_collection kind = EBB_YOUNG; kind <= EBB_FULL; kind++) {
+    for (int i = 0; i < COUNT; i++) ((node *)ebb_new(t, &slow_type))->number = 7;
+    ebb_collect(t, kind);
+  }
+  assert_int_equal(slow.run, 2 * COUNT);
+  assert_in_range(slow.most_in_a_pause, 0, 1);
+}
+
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -54,7 +54,7 @@ TEST_WITH("gc_threads=0 log=" LOG, young_cycles_that_end_in_one_pause_are_report
   EBB_ROOTS(t, list);
   pause_record p;
   pause_begin(&p, thread_of(t), CAUSE_REQUEST);
-  young_start(&p);
+  young_start(&p, CAUSE_REQUEST);
   pause_end(&p);
   new_list(t, 64);
   pause_begin(&p, thread_of(t), CAUSE_REQUEST);

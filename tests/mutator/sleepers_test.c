@@ -113,6 +113,39 @@ TEST_WITH(BY_HAND, another_thread_may_leave_a_young_result_in_a_sleepers_variabl
   expect_list_in_holder(t, &s);
 }
 
+static size_t threads_that_pauses_visit(ebb_thread *t) {
+  size_t count = 0;
+  FOR_EACH_AWAKE(each, thread_of(t)->world) count++;
+  return count;
+}
+
+static void sleep_and_then_store(ebb_thread *t, void *data) {
+  sleeper *s = data;
+  node *holder = new_node(t, 0);
+  EBB_ROOTS(t, holder);
+  ebb_blocking_enter(t);
+  sem_post(&s->turns.to_test);
+  sem_wait(&s->turns.to_worker);
+  ebb_blocking_leave(t);
+  ebb_store(t, &holder->left, new_list(t, LENGTH));
+  ebb_collect(t, EBB_YOUNG);
+  make_garbage(t, 64 * KIB);
+  require(ebb_verify(t) == EBB_OK && is_whole_list(holder->left, LENGTH));
+}
+
+// The two tables of cards change places at each snapshot, so both parities are tried.
+TEST_WITH(BY_HAND, pauses_pass_by_a_thread_that_has_slept_through_a_cycle_and_it_catches_up) {
+  for (int cycles = 2; cycles <= 3; cycles++) {
+    sleeper s = {0};
+    start_sleeper(t, &s, sleep_and_then_store);
+    assert_int_equal(threads_that_pauses_visit(t), 2);
+    for (int i = 0; i < cycles + 1; i++) ebb_collect(t, EBB_YOUNG);
+    assert_int_equal(threads_that_pauses_visit(t), 1);
+    wake_and_join(t, &s);
+    assert_ok(ebb_root_remove(t, &s.holder));
+  }
+}
+
 // A conservative scan goes from the base, so the newest frame is the last.
 __attribute__((noinline)) static void sleep_with_a_bare_pointer(ebb_thread *t, sleeper *s) {
   node *volatile list = new_list(t, LENGTH);

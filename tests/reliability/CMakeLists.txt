@@ -6,7 +6,7 @@ add_library(ebb_model OBJECT ${model})
 target_link_libraries(ebb_model PUBLIC ebb_test_support)
 ebb_wrap(ebb_model carrier_park carrier_resume carrier_hold_still carrier_move_on bell_wake bell_listen claim_take stack_publish discover
   ephemeron_await scan_special remember_change page_set_flags
-  stack_grow sparse_add entry_add)
+  stack_grow sparse_add entry_add young_start)
 target_link_libraries(reliability_model_test PRIVATE ebb_model)
 add_executable(soak soak.c)
 target_link_libraries(soak PRIVATE ebb_model)

@@ -20,7 +20,19 @@ static void finish(pause_record *p) { require(young_advance(p, EBB_FOREVER)); }
 
 static void begin(pause_record *p) {
   finish(p);
-  young_start(p);
+  young_start(p, CAUSE_REQUEST);
+}
+
+static void run_with_probation(pause_record *p) {
+  finish(p);
+  p->owner->heap->pacer.probation.pays = true;
+  young_start(p, CAUSE_ALLOCATION);
+  finish(p);
+}
+
+void run_young_cycle_with_probation(ebb_thread *t) {
+  in_a_pause(t, run_with_probation);
+  assert_ok(ebb_verify(t));
 }
 
 void begin_young_cycle(ebb_thread *t) { in_a_pause(t, begin); }

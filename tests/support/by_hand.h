@@ -10,6 +10,8 @@ void begin_young_cycle(ebb_thread *t);
 void decide_young_cycle(ebb_thread *t);  // Nothing is cleared, pruned or freed yet.
 void end_young_cycle(ebb_thread *t);     // From either, and verifies the heap.
 
+void run_young_cycle_with_probation(ebb_thread *t);  // It retries what the last one left.
+
 // Until it is given back, no list of the collector's can grow, except a marker's stack.
 void *take_the_pool(ebb_thread *t);
 void give_back_the_pool(ebb_thread *t, void *taken);
