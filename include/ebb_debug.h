@@ -49,7 +49,8 @@ typedef struct ebb_event {
   uint64_t pause_count;
   int64_t pause_max_ns;
 
-  const char *slow_type;  // For a pause or delay: the type whose trace function took long in it.
+  // For a pause or delay: the type whose trace function took long. Copy it to keep it.
+const char *slow_type;
 } ebb_event;
 
 // Called for one event at a time, on any thread. It must not touch objects, and may call only

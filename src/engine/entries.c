@@ -3,7 +3,6 @@
 #include "engine/entries.h"
 
 static bool block_add(entry_table *table) {
-  if (!table->ignores_limit && !space_can_overdraw(table->space, ENTRY_BLOCK_BYTES)) return false;
   void *memory = NULL;
   if (posix_memalign(&memory, ENTRY_BLOCK_BYTES, sizeof(entry_block)) != 0) return false;
   entry_block *block = memset(memory, 0, offsetof(entry_block, entries));
@@ -67,13 +66,19 @@ static void give_back(entry *e) {
   block->table->open_blocks = block;
 }
 
-entry *entry_new(entry_table *table, unsigned kind, word object, word owner, word data) {
-  ASSERT(kind != ENTRY_FREE && kind < ENTRY_KINDS_MOST);
+bool entries_reserve(entry_table *table, bool ignores_limit) {
   for (entry_block *full; (full = table->open_blocks) && full->in_use == BLOCK_ENTRIES;) {
     full->is_open = false;
     table->open_blocks = full->next_open;
   }
-  if (!table->open_blocks && !block_add(table)) return NULL;
+  return table->open_blocks ||
+         ((ignores_limit || space_can_overdraw(table->space, ENTRY_BLOCK_BYTES)) &&
+          block_add(table));
+}
+
+entry *entry_new(entry_table *table, unsigned kind, word object, word owner, word data) {
+  ASSERT(kind != ENTRY_FREE && kind < ENTRY_KINDS_MOST);
+  if (!entries_reserve(table, false)) return NULL;
   entry *e = take_free(table->open_blocks);
   *e = (entry){.owner = owner,
                .data = data,

@@ -44,8 +44,7 @@ typedef struct entry_table {
   _Alignas(64) spinlock lock;  // Guards the rest, and the entries.
   entry_block *blocks, *open_blocks;
   entry_block *young_blocks[2];
-  bool ignores_limit;  // For now, only malloc can refuse a block.
-  bool fresh_set;      // Of those two.
+  bool fresh_set;  // Of those two.
   size_t count, capacity;
   size_t of_kind[ENTRY_KINDS_MOST];
   uint64_t sequence;
@@ -76,6 +75,7 @@ static inline entry **entry_bucket(const space *s, word object) {
 
 // With an `object` of 0 it has no key. NULL if there is no memory.
 INTERNAL entry *entry_new(entry_table *table, unsigned kind, word object, word owner, word data);
+INTERNAL bool entries_reserve(entry_table *table, bool ignores_limit);  // Room for the next one.
 INTERNAL entry *entry_find(const entry_table *table, unsigned kind, word object, word owner);
 INTERNAL void entry_free(entry *e);
 INTERNAL void entry_unkey(entry *e);

@@ -194,6 +194,11 @@ INTERNAL double external_overshoot(external_budget budget, int64_t bytes);  // A
 // descriptor, of which a process may have 1,024. A few times this many can be dead at once.
 enum { DUTIES_PER_CYCLE = 128, DUTIES_PER_LOOK = 16 };
 
+// As pacer_overshoot, for those made while a young cycle runs.
+static inline double duty_overshoot(size_t fresh) {
+  return (double)size_less(fresh + 1, 2 * (size_t)DUTIES_PER_CYCLE) / DUTIES_PER_CYCLE;
+}
+
 // The last cycle of one kind.
 typedef struct {
   int64_t ended, cost_ns;
@@ -202,6 +207,7 @@ typedef struct {
   unsigned fruitless;  // Cycles in a row that only time called for, and that freed little.
 } past_cycle;
 
+INTERNAL bool cycle_was_fruitless(const pacer *p, cycle_report full);  // Before the pacer is told.
 INTERNAL int64_t cost_after_cycle(past_cycle last, int64_t ns);
 INTERNAL bool duties_call_for(cycle_kind kind, past_cycle last, size_t duties, int64_t now);
 INTERNAL bool time_calls_for_full(past_cycle last, uint64_t allocated, int64_t now);

@@ -38,8 +38,13 @@ enum {
   // Collecting on a mere suspicion takes under 1% of a core, and at first this part of a busy one.
   IDLE_RARITY = 128,
   BUSY_RARITY = 8,
+  FRUITFUL_PARTS = 8,  // Of the live data. A cycle that frees less is fruitless.
   FRUITLESS_MOST = 3,  // Each halves that part.
 };
+
+bool cycle_was_fruitless(const pacer *p, cycle_report full) {
+  return full.survived > p->live - p->live / FRUITFUL_PARTS;
+}
 
 // One that took long may only have lost its core.
 int64_t cost_after_cycle(past_cycle last, int64_t ns) {

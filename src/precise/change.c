@@ -16,8 +16,8 @@ static void do_the_cycles_work(thread *t, word object) {
   if (s->young_phase == YOUNG_MARKING) mark_children(t, CYCLE_YOUNG, object);
 }
 
+// It is not new.
 static void change_begin(thread *t, word object) {
-  if (cell_is_new(t->space, object)) return;
   BUSY(t);
   if (!trace_begin(t->space, object)) return;
   if (barrier_of(t)->logs_stores || some_cycle_has_decided(t->space)) do_the_cycles_work(t, object);
@@ -76,7 +76,8 @@ void changes_take_snapshot(ebb_heap *h, cycle_kind kind) {
 
 void changes_reopen(thread *t) {
   const word_list *open = &precise_of(t->heap)->roots.open;
-  for (size_t i = 0; i < open->count; i++) change_begin(t, open->items[i]);
+  for (size_t i = 0; i < open->count; i++)
+    if (!cell_is_new(t->space, open->items[i])) change_begin(t, open->items[i]);
 }
 
 typedef struct {

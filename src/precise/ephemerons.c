@@ -53,10 +53,10 @@ static bool begin_waiting(thread *t, cycle_kind kind, word key, word value, word
   space *s = t->space;
   if (!s->has_awaited_keys) SEQ_STORE(s->has_awaited_keys, true);
   SEQ_OR(*header_of(key), HEADER_AWAITED);
-  bool has_kept = kind == CYCLE_YOUNG ? s->has_young_kept : s->has_kept;
+
   marks_begin(s);
   bool is_live = is_marked_in(s, marks_of(s, kind), key);
-  bool is_kept = has_kept && is_marked_in(s, s->kept, key);
+  bool is_kept = has_kept_in(s, kind) && is_marked_in(s, s->kept, key);
   marks_end(s);
   if (is_live || is_kept) shade_value(t, kind, value, is_live ? tag : GRAY_KEPT);
   enum page_chore chore = chore_of(CHORE_KEYS_YOUNG, kind);
@@ -77,10 +77,10 @@ void ephemeron_await(thread *t, cycle_kind kind, ebb_ephemeron *e, word key, wor
 
 bool pair_await(thread *t, cycle_kind kind, word holder, word key, word gray_value) {
   spin_lock(&t->entries->lock);
-  t->entries->ignores_limit = PEEK(judgement_of(t->heap, kind)->rescans) >= UNHEARD_RESCANS_MOST;
+  bool insists = PEEK(judgement_of(t->heap, kind)->rescans) >= UNHEARD_RESCANS_MOST;
   bool is_heard = !begin_waiting(t, kind, key, gray_address(gray_value), gray_value & GRAY_KEPT) ||
-                  entry_new(t->entries, ENTRY_AWAITED, key, kind, gray_value);
-  t->entries->ignores_limit = false;
+                  (entries_reserve(t->entries, insists) &&
+                   entry_new(t->entries, ENTRY_AWAITED, key, kind, gray_value));
   if (!is_heard) {
     if (holder)
       chore_add(t->space, chore_of(CHORE_UNLISTED_YOUNG, kind), page_at(t->space, holder));

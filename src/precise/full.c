@@ -90,7 +90,7 @@ bool full_sweep_some(ebb_heap *h) {
 
 static void remember_cycle(ebb_heap *h, cycle_report report) {
   past_cycle *past = &precise_of(h)->past[CYCLE_FULL];
-  bool is_fruitless = h->full.cause == CAUSE_TIME && report.survived > h->pacer.live / 8 * 7;
+  bool is_fruitless = h->full.cause == CAUSE_TIME && cycle_was_fruitless(&h->pacer, report);
   *past = (past_cycle){os_now(), report.work_ns, PEEK(h->world.allocated_bytes),
                        lifetime_of(h)->duties, is_fruitless ? past->fruitless + 1 : 0};
 }

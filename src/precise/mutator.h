@@ -65,6 +65,9 @@ INTERNAL void shade_overwritten(thread *t);
 
 // ---- How things stand in one kind of cycle, from its snapshot until its sweep begins
 
+static inline bool has_kept_in(const space *s, cycle_kind kind) {
+  return kind == CYCLE_YOUNG ? s->has_young_kept : s->has_kept;
+}
 static inline bool is_live_in(const space *s, cycle_kind kind, word object) {
   return kind == CYCLE_YOUNG ? !cell_is_unreached(s, object) : cell_is_live(s, object);
 }

@@ -7,6 +7,10 @@ static double external_overshoot_of(const ebb_heap *h) {
   return external_overshoot(external->budget, PEEK(external->bytes));
 }
 
+static double duty_overshoot_of(const ebb_heap *h) {
+  return duty_overshoot(PEEK(lifetime_of(h)->fresh_duties));
+}
+
 static bool is_pause_due(const ebb_heap *h, pause_cause *cause) {
   const space *s = &h->space;
   *cause = CAUSE_PROGRESS;
@@ -46,8 +50,7 @@ static bool owes_slice(thread *t) {
 // Whether there is no longer room to wait for those who have the work to share some.
 static bool is_out_of_room(const ebb_heap *h, cycle_kind kind) {
   return pacer_is_behind(&h->pacer, kind, heap_usage_now(h), SIZE_MAX) ||
-         (kind == CYCLE_FULL ? external_overshoot_of(h) > 0
-                             : PEEK(lifetime_of(h)->fresh_duties) >= 2 * DUTIES_PER_CYCLE);
+         (kind == CYCLE_FULL ? external_overshoot_of(h) > 0 : duty_overshoot_of(h) > 0);
 }
 
 // Shorter than the goal. If others have all the work, it is a wait. False if it was neither.
@@ -73,17 +76,13 @@ static bool take_slice(thread *t, cycle_kind kind) {
   return was_held;
 }
 
-static double duty_overshoot(const ebb_heap *h) {
-  return (double)size_less(PEEK(lifetime_of(h)->fresh_duties), 2 * DUTIES_PER_CYCLE) /
-         DUTIES_PER_CYCLE;
-}
-
 static double memory_overshoot(const ebb_heap *h) {
   return pacer_overshoot(&h->pacer, heap_usage_now(h)) + external_overshoot_of(h);
 }
 
 static size_t slices_owed(const ebb_heap *h) {
-  return slices_per_payment(memory_overshoot(h) + (h->space.young_phase ? duty_overshoot(h) : 0));
+  return slices_per_payment(memory_overshoot(h) +
+                            (h->space.young_phase ? duty_overshoot_of(h) : 0));
 }
 
 // Pays for PACE_BYTES. False if nothing was owed.
@@ -91,7 +90,10 @@ static bool help(thread *t) {
   ebb_heap *h = t->heap;
   cycle_kind kind = is_behind(h, CYCLE_YOUNG) ? CYCLE_YOUNG : CYCLE_FULL;
   if (kind == CYCLE_FULL && (!is_behind(h, kind) || !owes_slice(t))) return false;
-  for (size_t left = slices_owed(h); left && is_behind(h, kind) && take_slice(t, kind); left--)
+  // Time without a core has slowed it as much as work would.
+  size_t left = slices_owed(h);
+  int64_t end = os_now() + (int64_t)left * SLICE_NS;
+  for (; left && os_now() < end && is_behind(h, kind) && take_slice(t, kind); left--)
     thread_poll(t);
   return true;
 }
@@ -111,7 +113,7 @@ static void tend_memory(thread *t) {
 // this one nothing. False if it need not wait.
 static bool wait_for_long_work(thread *t) {
   ebb_heap *h = t->heap;
-  double excess = memory_overshoot(h) + duty_overshoot(h) - DEFERRED_HEADROOMS_MOST;
+  double excess = memory_overshoot(h) + duty_overshoot_of(h) - DEFERRED_HEADROOMS_MOST;
   if (excess <= 0) return false;
   int64_t start = os_now();
   (void)SLEEP_UNTIL(t, &h->world.arrivals, !SEQ_LOAD(h->world.long_workers),

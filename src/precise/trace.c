@@ -143,10 +143,9 @@ static void rescan_object(void *context, word object) {
 static void rescan_page(marker *step, uint32_t p) {
   tracer *m = tracer_of(step);
   const space *s = m->visitor.space;
-  page_each_with(s, p, m->step.kind == CYCLE_YOUNG ? s->old : s->mark, rescan_object, m);
+  page_each_with(s, p, marks_of(s, m->step.kind), rescan_object, m);
   m->tag = GRAY_KEPT;
-  if (m->step.kind == CYCLE_YOUNG ? s->has_young_kept : s->has_kept)
-    page_each_with(s, p, s->kept, rescan_object, m);
+  if (has_kept_in(s, m->step.kind)) page_each_with(s, p, s->kept, rescan_object, m);
   m->tag = 0;
 }
 
