@@ -8,6 +8,7 @@
 #   make amalgamation    ebb.c and its headers, in build/amalgamation/
 #   make bench           the benchmarks, beside every peer that is installed
 #   make soak            the model test for SOAK_SECONDS from SEED; REPLAY=N repeats one seed
+#   make mixes           MIXES programs from SEED that mix features, each at two sizes
 #   make fuzz            each libFuzzer target for FUZZ_SECONDS
 #   make scale           the largest jobs, and how their cost grows; needs 16 GiB
 #   make mutants         removes each safeguard in turn, and requires a test to fail
@@ -18,6 +19,7 @@ PREFIX ?= /usr/local
 TESTS ?= .
 SEED ?= $(shell date +%s)
 SOAK_SECONDS ?= 3600
+MIXES ?= 48
 FUZZ_SECONDS ?= 600
 FLAVORS := $(basename $(notdir $(wildcard cmake/flavors/*.cmake)))
 export CMAKE_GENERATOR ?= Ninja
@@ -36,7 +38,7 @@ CONFIGURE := cmake -S . --log-level=WARNING
 CTEST := ctest --output-on-failure --no-tests=error -j $(CMAKE_BUILD_PARALLEL_LEVEL) -R '$(TESTS)'
 
 .PHONY: all run test $(FLAVORS:%=test-%) install amalgamation bench lint clean
-.PHONY: soak fuzz scale mutants coverage
+.PHONY: soak mixes fuzz scale mutants coverage
 .NOTPARALLEL:
 
 all:
@@ -78,7 +80,8 @@ bench:
 	python3 bench/run.py
 
 soak: ARGUMENTS = $(if $(REPLAY),$(REPLAY) -,$(SEED) )$(SOAK_SECONDS)
-soak scale:
+mixes: ARGUMENTS = $(SEED) $(MIXES)
+soak mixes scale:
 	@scripts/need $(TEST_PACKAGES)
 	$(CONFIGURE) -B build -DEBB_TESTS=ON
 	cmake --build build --target $@

@@ -7,9 +7,9 @@
 // What a block in use costs: itself, three bitmaps, two sets of cards, and its description.
 #define BLOCK_COST (BLOCK_BYTES + 3 * BLOCK_BITMAP_BYTES + 2 * BLOCK_CARDS + sizeof(page) + 6)
 
-// What is never given back, at its largest: the pool, and each block's flags and single bits.
-static size_t lasting_table_bytes(const space *s) {
-  return pool_bytes_most(s->heap_max) + round_up(5 * (size_t)s->block_count / 2, BLOCK_BYTES);
+// Each block's flags and single bits, which are never given back.
+static size_t lasting_table_bytes(size_t block_count) {
+  return round_up(block_count * (8 + 3 + CHORE_COUNT) / 8, BLOCK_BYTES);
 }
 
 ebb_status space_create(space *s, const ebb_options *options) {
@@ -19,7 +19,7 @@ ebb_status space_create(space *s, const ebb_options *options) {
   s->wants_huge_pages = true;
   if (s->heap_max < HEAP_MAX_LEAST || !space_map(s, options->heap_max != 0))
     return fail(EBB_ENOMEM, "the system refused to map the heap's first blocks and tables");
-  s->capacity = s->heap_max - lasting_table_bytes(s);
+  s->capacity = s->heap_max - pool_bytes_most(s->heap_max);
   s->header_bytes = WORD_BYTES;
   s->has_ages = true;
   s->fresh_flag = s->young_flags = PAGE_YOUNG_EVEN;
@@ -41,7 +41,9 @@ void space_destroy(space *s) {
 }
 
 size_t space_limit(const space *s) {
-  size_t bytes = size_less(s->capacity, PEEK(s->side_bytes));
+  size_t bytes = size_less(
+      s->capacity,
+      PEEK(s->side_bytes) + lasting_table_bytes(size_max(PEEK(s->top), s->heap_max / BLOCK_BYTES)));
   size_t rare_bitmaps =
       (size_t)(s->has_kept || s->has_young_kept) + PEEK(s->uses_tracing) + PEEK(s->uses_waiters);
   return bytes / (BLOCK_COST + rare_bitmaps * BLOCK_BITMAP_BYTES) * BLOCK_BYTES;

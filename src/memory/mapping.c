@@ -194,7 +194,7 @@ static word claim_place(size_t other_heaps) {
 }
 
 static bool settle_in_place(space *s, size_t other_heaps) {
-  set_range(s, RANGE_PER_HEAP_MAX * s->heap_max);
+  set_range(s, range_in_place(s->heap_max, os_physical_bytes()));
   s->has_place = true;
   s->reserved_bytes = LARGEST_OS_PAGE;
   s->reservation = claim_place(other_heaps);

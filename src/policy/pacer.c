@@ -245,8 +245,9 @@ void pacer_finish(pacer *p, cycle_kind kind, cycle_report report) {
     if (report.survived > p->live + (p->promoted + report.allocated) / 4 * 3) cycle->yield = 0;
     bool is_worth_more = cycle->yield > p->cycles[CYCLE_YOUNG].yield;
     p->young_rest = is_worth_more ? (unsigned)size_less(p->young_rest, 1) : 0;
-    p->live = report.survived - report.kept;
-    p->promoted = report.kept;  // It is garbage soon, which only the next full cycle can free.
+    // Neither what awaits a finalizer nor what grew old meanwhile is known to be live.
+    p->promoted = size_min(report.kept + cycle->used, report.survived);
+    p->live = report.survived - p->promoted;
     p->allocated = 0;
   }
   resize(p);

@@ -40,6 +40,10 @@ static inline size_t borrowed_bytes_most(size_t cell_bytes, bool is_last_chance)
   return cell_bytes + (is_last_chance ? cell_bytes : cell_bytes / 8);
 }
 
+static inline bool blocks_are_scarce(size_t footprint, size_t limit) {
+  return footprint > limit - limit / 128;
+}
+
 enum {
   LAST_RESORTS_MOST = 64
 };  // For one allocation, while other threads take the room that is made.

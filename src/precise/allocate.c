@@ -34,15 +34,25 @@ static bool may_borrow(request r, unsigned size_class) {
          (bytes > EBB_SMALL_MAX) == (r.cell_bytes > EBB_SMALL_MAX);
 }
 
-static word take_in_class(thread *t, request r) {
+static word take_or_borrow(thread *t, request r, bool may_take_blocks) {
   word object = 0;
   for (unsigned size_class = class_of(r.cell_bytes); !object && may_borrow(r, size_class);
        size_class++) {
     if (r.is_aligned && class_bytes(size_class) % 16) continue;
-    while (!(object = take_from_buffer(t, r, size_class)) && buffer_refill(t, r.kind, size_class)) {
+    while (!(object = take_from_buffer(t, r, size_class)) &&
+           buffer_refill(t, r.kind, size_class, may_take_blocks)) {
     }
   }
   return object;
+}
+
+// The last free blocks are left for sizes that have nobody to borrow from.
+static word take_in_class(thread *t, request r) {
+  const space *s = t->space;
+  word object = blocks_are_scarce(space_footprint(s), space_limit(s)) && !r.is_last_chance
+                    ? take_or_borrow(t, r, false)
+                    : 0;
+  return object ? object : take_or_borrow(t, r, true);
 }
 
 // Zeroing a huge array takes long, so the thread is parked meanwhile.

@@ -64,12 +64,12 @@ void buffers_owe(thread *t, size_t bytes) {
 }
 
 // Reusing a cell wipes out its poison, so under `stress` or a memory checker new pages come first.
-bool buffer_refill(thread *t, unsigned kind, unsigned size_class) {
+bool buffer_refill(thread *t, unsigned kind, unsigned size_class, bool may_take_blocks) {
   space *s = t->space;
   buffer *b = &t->fast.buffers[kind][size_class];
   bool reuses = !s->is_checked || PEEK(s->listed_bytes) > QUARANTINE_BYTES;
   uint32_t p = reuses ? buffer_load(s, b, kind, size_class, PAGE_LISTED) : NO_PAGE;
-  if (p == NO_PAGE) p = buffer_load(s, b, kind, size_class, PAGE_NEW);
+  if (p == NO_PAGE && may_take_blocks) p = buffer_load(s, b, kind, size_class, PAGE_NEW);
   if (p == NO_PAGE) p = buffer_load(s, b, kind, size_class, PAGE_LISTED);
   if (p == NO_PAGE) return false;
   bit_set(buffers_of(t)->loaded, kind * SIZE_CLASSES + size_class);

@@ -101,6 +101,7 @@ static void end_sweeping(pause_record *p) {
   h->space.has_kept = false;
   cycle_report report = full_note_swept(h);
   report.survived += precise_of(h)->entry_bytes_counted = entry_bytes(h);
+  report.kept += lifetime_of(h)->due.count * sizeof(entry);
   h->space.is_full = heap_is_brimming(report.survived, h->pacer.limit);
   remember_cycle(h, report);
   pacer_finish(&h->pacer, CYCLE_FULL, report);

@@ -9,7 +9,8 @@
 
 // A cell from the page that the thread has, or 0.
 INTERNAL word buffer_take(thread *t, unsigned kind, unsigned size_class);
-INTERNAL bool buffer_refill(thread *t, unsigned kind, unsigned size_class);  // After that fails.
+// After that fails.
+INTERNAL bool buffer_refill(thread *t, unsigned kind, unsigned size_class, bool may_take_blocks);
 INTERNAL void buffers_note_lone_cell(thread *t, size_t object_bytes, size_t page_bytes);
 // For what is taken where there is no safepoint. The thread pays at its next one.
 INTERNAL void buffers_owe(thread *t, size_t bytes);

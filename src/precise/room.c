@@ -58,7 +58,8 @@ static word take_after_collecting(thread *t, room_wanted wanted) {
   ebb_heap *h = t->heap;
   word taken = 0;
   if (!h->space.is_full) {
-    bool can_stop = cycle_run_young(t, CAUSE_FULL_HEAP);
+    bool skips_young = h->pacer.young_rest && h->space.phase == PHASE_IDLE;
+    bool can_stop = skips_young || cycle_run_young(t, CAUSE_FULL_HEAP);
     while (!(taken = wanted.take(t, wanted.request, false)) && can_stop &&
            h->space.phase != PHASE_IDLE)
       can_stop = cycle_drive(t, CAUSE_FULL_HEAP, INTENT_ADVANCE, EBB_FOREVER);

@@ -93,6 +93,24 @@ TEST_WITH(LIMITED, scattered_large_objects_leave_room_for_a_larger_one) {
   assert_non_null(ebb_new_array(t, &ebb_bytes_type, 18 * MIB));
 }
 
+// Each size leaves gaps that are just too short for the next, so the heap needs ever more
+// addresses.
+TEST_WITH(LIMITED, growing_sizes_that_cannot_move_find_room_between_each_others_survivors) {
+  skip_if_sanitized();  // ThreadSanitizer leaves a heap no place.
+  block *kept = NULL, *batch = NULL;
+  EBB_ROOTS(t, kept, batch);
+  for (size_t size = 70 * KIB; size < 8 * MIB; size *= 4, batch = NULL) {
+    size_t count = (HEAP_MIB * MIB / 100 * 85 - bytes_in(kept)) / size;
+    for (size_t i = 0; i < count; i++) {
+      block *made = ebb_new_flex(t, &block_type, size), **list = i % 4 ? &batch : &kept;
+      assert_non_null(made);
+      made->next = *list;
+      *list = made;
+    }
+  }
+  assert_in_range(stats_of(t).committed_bytes, 0, HEAP_MIB * MIB);
+}
+
 // Each size leaves a survivor on most of its pages.
 static void leave_what_cannot_move(ebb_thread *t, size_t smallest, bool is_unmoving) {
   block *kept = NULL, *batch = NULL;

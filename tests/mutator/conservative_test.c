@@ -246,4 +246,22 @@ TEST_WITH(CONSERVATIVE, a_fence_on_a_value_keeps_its_fields_past_their_last_use)
   assert_true(outlives_its_use(t, VALUE_FENCE));
 }
 
+APART static ebb_handle *leave_pointers_below(ebb_thread *t) {
+  node *volatile copies[512];
+  node *made = new_node(t, 0);
+  for (size_t i = 0; i < COUNT_OF(copies); i++) copies[i] = made;
+  return ebb_weak_handle_new(t, copies[0]);
+}
+
+TEST_WITH(CONSERVATIVE, what_returned_functions_left_under_ebbs_own_frames_keeps_nothing) {
+  skip_if_sanitized();
+  size_t kept = 0;
+  for (int i = 0; i < 20; i++) {
+    ebb_handle *watch = leave_pointers_below(t);
+    ebb_collect(t, EBB_FULL);
+    kept += !is_gone(t, watch);
+  }
+  assert_int_equal(kept, 0);
+}
+
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }
