@@ -50,7 +50,7 @@ typedef struct ebb_event {
   int64_t pause_max_ns;
 
   // For a pause or delay: the type whose trace function took long. Copy it to keep it.
-const char *slow_type;
+  const char *slow_type;
 } ebb_event;
 
 // Called for one event at a time, on any thread. It must not touch objects, and may call only

@@ -12,9 +12,9 @@ enum {
   WORK_PER_CHECK = 2048,     // Some microseconds, between looks at the clock and for a stop.
   WAVE_ITEMS = 32,           // Objects being fetched at once. More would wait for each other.
   FETCHED_BYTES_MOST = 256,  // Of each. The processor sees for itself that more will follow.
-  NARROW_WAVE_ITEMS =
-      2,             // Up to here, as on a list, it is quicker to guess a branch than to avoid it.
-  FOUND_MOST = 256,  // Objects that a marker gathers, to mark them together.
+  // Up to here, as on a list, it is quicker to guess a branch than to avoid it.
+  NARROW_WAVE_ITEMS = 2,
+  FOUND_MOST = 256,      // Objects that a marker gathers, to mark them together.
   TURN_TAKERS_MOST = 3,  // Threads that may mark in turn. A turn is about a quarter of the work.
   ARRAY_SLICE_BYTES = 2048,  // Of a long array, scanned before what they lead to is traced.
   SEGMENT_SLICES = 64,       // The part of it that one marker takes, so that several can share it.
@@ -34,11 +34,11 @@ enum {
 enum {
   LONG_WORK_SLOTS = 16384,   // Some 50 microseconds of one trace function, or of one copy.
   LONG_OBJECTS_KNOWN = 256,  // One that is forgotten is only traced more often than it need be.
-  DEFERRED_HEADROOMS_MOST =
-      2,  // By which the heap may pass its bound while pauses wait for such work.
+  // By which the heap may pass its bound while pauses wait for such work.
+  DEFERRED_HEADROOMS_MOST = 2,
 };
-#define TRACING_DELAY_LEAST_NS \
-  (50 * MICROSECOND)  // A shorter hold-up is part of the barrier's cost.
+// A shorter hold-up is part of the barrier's cost.
+#define TRACING_DELAY_LEAST_NS (50 * MICROSECOND)
 
 // ---- Finding a hole
 

@@ -31,8 +31,8 @@ double external_overshoot(external_budget budget, int64_t bytes) {
 // ---- Duties and time
 
 #define FIRST_COST_NS (50 * MICROSECOND)
-#define BUSY_NS_PER_BYTE \
-  4  // A program that allocates faster than this counts as busy all the time.
+// A program that allocates faster than this counts as busy all the time.
+#define BUSY_NS_PER_BYTE 4
 enum {
   DUTY_RARITY = 3,  // The program runs this many times as long as a cycle for duties takes.
   // Collecting on a mere suspicion takes under 1% of a core, and at first this part of a busy one.

@@ -32,8 +32,8 @@ enum {
 
 #define FINALIZER_REST_NS (2 * SECOND)          // With nothing due for this long, the thread ends.
 #define FINALIZER_STUCK_NS (500 * MILLISECOND)  // A full heap waits no longer for one to return,
-#define FINALIZER_SLOW_NS \
-  (100 * MILLISECOND)               // and a program that outruns them no longer than this.
+// and a program that outruns them no longer than this.
+#define FINALIZER_SLOW_NS (100 * MILLISECOND)
 enum { RUN_PER_REGISTRATION = 2 };  // While there is a backlog, which therefore shrinks.
 
 // Under libgc, a finalizer that has not returned after this many is taken to have left by longjmp.

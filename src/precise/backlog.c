@@ -42,13 +42,15 @@ void backlog_take_snapshot(ebb_heap *h) {
 }
 
 // One that has been running for long is stuck, and is not waited for.
-static void await_unless_stuck(thread *t, uint64_t enough, int64_t patience) {
+// False if it did not wait at all.
+static bool await_unless_stuck(thread *t, uint64_t enough, int64_t patience) {
   const finalizer_thread *f = &precise_of(t->heap)->finalizer;
-  for (int64_t asked = os_now();;) {
+  int64_t asked = os_now();
+  for (bool has_waited = false;; has_waited = true) {
     int64_t began = PEEK(f->began), deadline = (began ? began : asked) + patience;
-    if (os_now() > deadline) return;
+    if (os_now() > deadline) return has_waited;
     uint64_t run = PEEK(f->run);
-    if (await_finalizer_thread(t, enough, deadline)) return;
+    if (await_finalizer_thread(t, enough, deadline)) return true;
     if (PEEK(f->run) != run) asked = os_now();
   }
 }
@@ -59,11 +61,9 @@ void backlog_await(thread *t) {
   const finalizer_thread *f = &precise_of(h)->finalizer;
   uint64_t enough = f->run_at_snapshot +
                     size_min(f->overdue, RUN_PER_REGISTRATION * PEEK(lifetime_of(h)->fresh_duties));
-  int64_t start = os_now(), began = PEEK(f->began);
-  if (PEEK(f->run) >= enough || (began && start - began > FINALIZER_SLOW_NS) ||
-      !finalizer_thread_serves(t))
-    return;
-  await_unless_stuck(t, enough, FINALIZER_SLOW_NS);
+  if (PEEK(f->run) >= enough || !finalizer_thread_serves(t)) return;
+  int64_t start = os_now();
+  if (!await_unless_stuck(t, enough, FINALIZER_SLOW_NS)) return;
   COUNT(h->stats.pacing_slices, 1);
   count_delay(h, DELAY_BY_FINALIZERS, os_now() - start);
 }

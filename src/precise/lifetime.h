@@ -139,7 +139,7 @@ typedef enum { CLEARED_SOME, CLEARED_NONE, CLEARED_ALL } clearing_result;
 INTERNAL clearing_result clearing_do_some(thread *t, cycle_kind kind, bool is_hurried);
 INTERNAL bool clearing_is_left(const ebb_heap *h, cycle_kind kind);  // In a pause.
 
-// ---- long_objects.c. The middle two need the object's `tracing` bit, and the last a pause.
+// ---- long_objects.c. The middle three need the object's `tracing` bit, and the last a pause.
 
 typedef enum { JOB_NONE = 0, JOB_YOUNG_SCAN = 1, JOB_FULL_SCAN = 2, JOB_CLEARING = 4 } long_job;
 static inline long_job scan_job(cycle_kind kind) {
@@ -149,6 +149,7 @@ static inline long_job scan_job(cycle_kind kind) {
 INTERNAL bool object_is_long(const ebb_heap *h, word object);  // It has a trace function.
 INTERNAL bool long_object_has_had(const ebb_heap *h, word object, long_job job);
 INTERNAL void long_object_note(ebb_heap *h, word object, long_job job);
+INTERNAL void long_object_forget(ebb_heap *h, word object);
 INTERNAL void long_objects_need(ebb_heap *h, long_job job);
 
 // ---- parking.c: threads that wait on an object

@@ -32,6 +32,11 @@ void long_object_note(ebb_heap *h, word object, long_job job) {
   POKE(*place_of(h, object), record_of(h, object) | object | job);
 }
 
+// It has shrunk, or is another object at the same address.
+void long_object_forget(ebb_heap *h, word object) {
+  if (record_of(h, object)) POKE(*place_of(h, object), 0);
+}
+
 void long_objects_need(ebb_heap *h, long_job job) {
   for (size_t i = 0; i < LONG_OBJECTS_KNOWN; i++) precise_of(h)->long_objects[i] &= ~(word)job;
 }

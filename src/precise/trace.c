@@ -83,6 +83,8 @@ static void call_trace_function(tracer *m, word object, bool is_rescan) {
   size_t work = m->step.work - before;
   if (work >= LONG_WORK_SLOTS)
     long_object_note(h, object, is_rescan || (m->tag & GRAY_KEPT) ? JOB_NONE : job);
+  else if (was_long)
+    long_object_forget(h, object);
   if (work < m->step.suspect_work) return;
   m->step.suspect = type_name(object_type(object));
   m->step.suspect_work = work;
