@@ -12,7 +12,8 @@ static bool prepare_thread(thread *t) {
 }
 
 static void drop_thread(thread *t) {
-  sleeper_forget(t);
+  sleeper_settle(t);  // Another thread may have copied one of its variables.
+
   monitors_release_all(t);
   thread_release_last_pins(t);
   buffers_retire(t);
@@ -158,10 +159,15 @@ void ebb_collect(ebb_thread *self, ebb_collection kind) {
   POKE(precise_of(t->heap)->is_time_for_full, true);  // The stop was jammed, so it comes later.
 }
 
-// Native memory counts towards a young cycle as cells do.
+// Native memory counts towards a young cycle as cells do, and a thread that can pays for it.
 void ebb_heap_external_bytes(ebb_heap *h, int64_t change) {
   external_add(h, change);
-  if (change > 0) COUNT(h->world.taken_bytes, (size_t)change);
+  if (change <= 0) return;
+  thread *own = carrier_find_active(carrier_current(), h);
+  if (own && !own->is_collector && thread_is_running(own))
+    buffers_owe(own, (size_t)change);
+  else
+    COUNT(h->world.taken_bytes, (size_t)change);
 }
 
 void ebb_external_bytes(ebb_thread *self, int64_t change) {

@@ -90,8 +90,10 @@ bool carrier_park(carrier *c) {
 void carrier_resume(carrier *c) {
   start_running(c, CLAIM_MOVE);
   FOR_EACH_ACTIVE(t, c) {
-    t->fast.is_parked = t->frames_are_void = false;
     if (t->heap->front->thread_resumes) t->heap->front->thread_resumes(t);
+    t->fast.is_parked = t->frames_are_void =
+        false;  // A marker may have been reading them till now.
+
     thread_arm(t);
   }
 }

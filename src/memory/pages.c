@@ -90,13 +90,14 @@ void page_file(space *s, uint32_t p, bool is_short) {
   if (page_flags(s, p) != lasting_flags(filed)) page_set_flags(s, p, lasting_flags(filed));
   size_t room = page_free_bytes(filed);
   if (!room || !(is_short || room_is_worth_listing(room, filed->block_count * BLOCK_BYTES))) return;
-  bool is_emptier = page_is_worth_emptying(filed->old_count, filed->cell_count);
-  if (filed->forks != s->forks && !is_emptier && !is_short) {
+
+  if (filed->forks != s->forks && !is_short) {
     POKE(s->shared_free_bytes, s->shared_free_bytes + room);
     return;
   }
   struct page_lists *lists = &s->listed[filed->kind][filed->size_class];
-  uint32_t *list = is_emptier ? &lists->emptier : &lists->fuller;
+  uint32_t *list = page_is_worth_emptying(filed->old_count, filed->cell_count) ? &lists->emptier
+                                                                               : &lists->fuller;
   filed->next = *list;
   *list = p;
   POKE(s->listed_bytes, s->listed_bytes + room);
@@ -144,15 +145,13 @@ void space_forget_lists(space *s) {
   POKE(s->shared_free_bytes, 0);
 }
 
-// To write to a page that the parent has too is to copy it, which a few free cells are not worth.
+// To write to a page that the parent has too is to copy it, so its free cells cost nothing until
+// then.
 void space_note_fork(space *s) {
-  size_t before = s->listed_bytes;
+  size_t free_bytes = s->listed_bytes + s->shared_free_bytes;
   s->forks++;
-  for (unsigned kind = 0; kind < CELL_KINDS; kind++)
-    for (struct page_lists *lists = s->listed[kind]; lists < s->listed[kind] + SIZE_CLASSES;
-         lists++)
-      while (lists->fuller != NO_PAGE) page_unlist(s, &lists->fuller);
-  s->shared_free_bytes += before - s->listed_bytes;
+  space_forget_lists(s);
+  s->shared_free_bytes = free_bytes;
 }
 
 uint32_t page_from(const space *s, uint32_t block) {

@@ -93,7 +93,13 @@ INTERNAL size_t os_physical_bytes(void);
 INTERNAL size_t os_memory_limit(void);        // The least of RAM, RLIMIT_DATA and cgroups.
 INTERNAL size_t os_address_space_left(void);  // Under RLIMIT_AS, or SIZE_MAX.
 INTERNAL size_t os_data_left(void);           // Under RLIMIT_DATA, or SIZE_MAX.
-INTERNAL unsigned os_core_count(void);        // Those that it may run on, or its CPU quota if less.
+// The system hands out the lowest descriptor that is free, so at least `next` are open.
+typedef struct {
+  size_t next, limit;
+} descriptor_use;
+INTERNAL descriptor_use os_descriptor_use(void);
+INTERNAL size_t os_descriptors_open_below(size_t end);  // A system call for each.
+INTERNAL unsigned os_core_count(void);  // Those that it may run on, or its CPU quota if less.
 
 // ---- threads.c
 

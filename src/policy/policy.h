@@ -203,6 +203,13 @@ static inline double duty_overshoot(size_t fresh) {
   return (double)size_less(fresh + 1, 2 * (size_t)DUTIES_PER_CYCLE) / DUTIES_PER_CYCLE;
 }
 
+// Cycles for duties are rationed by their cost, but running out of descriptors costs more. `needed`
+// is how many stayed open the last time that they were collected for.
+enum { DUTIES_PER_DESCRIPTOR_CHECK = 64 };
+static inline size_t descriptors_worth_collecting_at(size_t needed, size_t limit) {
+  return needed + size_less(limit, needed) / 3 * 2;
+}
+
 // The last cycle of one kind.
 typedef struct {
   int64_t ended, cost_ns;
@@ -235,7 +242,13 @@ typedef struct {
 typedef struct {
   size_t footprint;  // Then.
   bool may_have_garbage;
+  bool
+      is_follow_up;  // The next is only for what that one's finalizers and cleaners have let go of.
+  size_t duties;     // Before that one.
 } idle_history;
+
+INTERNAL idle_history idle_history_after(idle_history last, size_t footprint, size_t duties_before,
+                                         size_t duties_left);
 
 INTERNAL bool idle_collection_is_due(idle_history *idle, period_report period, bool time_allows);
 INTERNAL bool idle_heap_is_compact(heap_usage now);

@@ -57,9 +57,14 @@ enum { UNHEARD_RESCANS_MOST = 3 };
 
 enum {
   WEAK_MAP_PLACES_LEAST = 8,
-  PLACES_PER_POLL = 256,       // Of a rebuild, so that it delays no pause.
-  PLACES_TIDIED_PER_PUT = 16,  // So that cleared entries go well before the map fills.
+  PLACES_PER_POLL = 256,  // Of a rebuild, so that it delays no pause.
 };
+
+// Too full to search quickly, or mostly left over from dead keys. The spare ones save a small map
+// from shrinking after every cycle.
+static inline bool weak_map_is_misfit(size_t places, size_t filled, size_t live) {
+  return 4 * filled > 3 * places || places > 32 * live + 64 * KIB;
+}
 
 // ---- Time
 

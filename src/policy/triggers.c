@@ -78,8 +78,18 @@ bool idle_collection_is_due(idle_history *idle, period_report period, bool time_
   // The program may have let go of objects without allocating.
   idle->may_have_garbage |=
       period.was_active && (period.has_duties || period.footprint > WORTH_COLLECTING);
+  idle->is_follow_up &= !period.was_active;
   bool has_grown = period.footprint > idle->footprint + idle->footprint / IDLE_GROWTH_PARTS;
   return period.was_idle && idle->may_have_garbage && (has_grown || time_allows);
+}
+
+// What a duty held goes in the collection after. A finalizer that registers itself again must not
+// keep those coming, so they end when duties stop getting fewer.
+idle_history idle_history_after(idle_history last, size_t footprint, size_t duties_before,
+                                size_t duties_left) {
+  bool follows_up =
+      duties_left < duties_before && (!last.is_follow_up || duties_before < last.duties);
+  return (idle_history){footprint, follows_up, follows_up, duties_before};
 }
 
 bool idle_heap_is_compact(heap_usage now) {

@@ -126,7 +126,7 @@ INTERNAL void backlog_take_snapshot(ebb_heap *h);  // In that pause.
 // While it gets anywhere. True if its count has passed `run_before`.
 INTERNAL bool finalizers_await_progress(thread *t, uint64_t run_before);
 
-// ---- room.c. Both are safepoints.
+// ---- room.c. All are safepoints.
 
 // Collects, harder and harder, until `take` gives something. `has_room` is asked in a pause.
 typedef struct {
@@ -135,7 +135,8 @@ typedef struct {
   const void *request;
 } room_wanted;
 INTERNAL word make_room_for(thread *t, room_wanted wanted);
-INTERNAL void prepare_for_duty(thread *t);  // So that there is room for its entry.
+INTERNAL void make_room_for_descriptors(thread *t);  // If the process is running out of them.
+INTERNAL void prepare_for_duty(thread *t);           // So that there is room for its entry.
 
 // ---- allocate.c
 

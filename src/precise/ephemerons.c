@@ -155,16 +155,32 @@ bool unheard_pairs_rescan(ebb_heap *h, cycle_kind kind) {
 
 // ---- After the decision
 
-static void judge_chain(const space *s, cycle_kind kind, word *link) {
+// The key's hash has yet to be pruned. One that a rebuild is copying stays until the next.
+static void take_out_of_map(thread *t, map_entry *e, word key) {
+  static ebb_ephemeron tombstone;
+  ebb_ephemeron **places = LOAD_ACQUIRE(e->map->places), *there = NULL;
+  size_t mask = object_length((word)places, header_load((word)places)) - 1;
+  uint32_t hash = 0;
+  (void)identity_hash_find(t, key, &hash);
+  for (size_t i = hash & mask; (there = LOAD_ACQUIRE(places[i])); i = (i + 1) & mask) {
+    if (there != &e->ephemeron) continue;
+    STORE_RELEASE(places[i], &tombstone);
+    break;
+  }
+  COUNT(e->map->cleared, 1);
+}
+
+static void judge_chain(thread *t, cycle_kind kind, word *link) {
   for (ebb_ephemeron *e; (e = waiter_at(link));) {
     if (!(e->next_waiter & waits_in(kind))) {
       link = &e->next_waiter;
       continue;
     }
     unchain(link);
-    if (pair_clear_if_dead(s, &e->key, &e->value) &&
-        object_type((word)e)->size == sizeof(counted_ephemeron))
-      COUNT(*((counted_ephemeron *)e)->cleared, 1);
+    word key = object_in(t->space, PEEK(e->key));
+    if (pair_clear_if_dead(t->space, &e->key, &e->value) &&
+        object_type((word)e)->size == sizeof(map_entry))
+      take_out_of_map(t, (map_entry *)e, key);
   }
 }
 
@@ -183,7 +199,7 @@ bool ephemerons_process_some(thread *t, cycle_kind kind) {
   uint32_t end = p == NO_PAGE ? p : p + (s->pages[p].size_class ? s->pages[p].block_count : 1);
   for (uint32_t b = p; b < end; b++) {
     for (size_t i = 0; s->uses_waiters && i < BLOCK_BITMAP_WORDS; i++)
-      judge_chain(s, kind, chain_for(s, block_start(s, b)) + i);
+      judge_chain(t, kind, chain_for(s, block_start(s, b)) + i);
     for (size_t i = 0; s->has_keys[b] && t->entries->of_kind[ENTRY_AWAITED] && i < BLOCK_BUCKETS;
          i++)
       forget_pairs(entry_bucket(s, block_start(s, b))[i], kind);

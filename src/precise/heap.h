@@ -18,6 +18,8 @@ typedef struct {
   size_t unpaced_bytes;                       // Taken since it last looked at the cycles.
   size_t owed_bytes;  // What it has taken other than cells, and not yet counted.
   bool has_new_duties;
+  size_t unchecked_duties;  // Made since it last looked at the descriptors.
+
   size_t unpaid_bytes;                  // For which it owes a slice to a full cycle.
   size_t sample_rate;                   // The profiler's, as it last saw it.
   size_t until_sample;                  // Bytes of holes.
@@ -238,6 +240,9 @@ typedef struct {
   past_cycle past[CYCLE_KINDS];  // These two change in pauses.
   size_t entry_bytes_counted;    // As old, by the pacer.
   bool is_time_for_full;
+  size_t descriptors_needed;        // These two are room.c's, and atomic.
+  uint64_t descriptors_counted_at;  // So many full cycles had finished.
+
   unsigned brimming_stalls;  // In a row.
   idle_history idle;         // These three are the first worker's.
   uint64_t cycles_seen;

@@ -49,7 +49,7 @@ ebb_status ebb_unpin(ebb_thread *t, void *target) {
 // ---- Hashes. An object that can never move needs no entry, and one that cannot get an entry
 // never moves again.
 
-static bool hash_find(thread *t, word object, uint32_t *hash) {
+bool identity_hash_find(thread *t, word object, uint32_t *hash) {
   const entry *e = entry_find(t->entries, ENTRY_HASH, object, 0);
   *hash = e ? (uint32_t)e->data : scramble(object);
   return e || ((header_load(object) & HEADER_PINNED) &&
@@ -58,7 +58,7 @@ static bool hash_find(thread *t, word object, uint32_t *hash) {
 
 bool identity_hash_if_any(thread *t, word object, uint32_t *hash) {
   spin_lock(&t->entries->lock);
-  bool found = hash_find(t, object, hash);
+  bool found = identity_hash_find(t, object, hash);
   spin_unlock(&t->entries->lock);
   return found;
 }
@@ -66,7 +66,7 @@ bool identity_hash_if_any(thread *t, word object, uint32_t *hash) {
 uint32_t identity_hash(thread *t, word object) {
   uint32_t hash = 0;
   spin_lock(&t->entries->lock);
-  if (!hash_find(t, object, &hash)) {
+  if (!identity_hash_find(t, object, &hash)) {
     uint32_t fresh = scramble(t->entries->sequence + 1);
     if (entry_add(t, ENTRY_HASH, object, 0, fresh))
       hash = fresh;

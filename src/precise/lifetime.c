@@ -27,6 +27,7 @@ static void count_duty(thread *t) {
   POKE(l->duties, l->duties + 1);
   POKE(l->fresh_duties, l->fresh_duties + 1);
   buffers_of(t)->has_new_duties = true;
+  buffers_of(t)->unchecked_duties++;
   if (l->fresh_duties % DUTIES_PER_LOOK == 0 || precise_of(t->heap)->finalizer.overdue)
     pace_at_next_safepoint(t);
 }

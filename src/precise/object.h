@@ -33,11 +33,17 @@ struct ebb_ephemeron {
   word next_waiter;  // 0 unless it is waiting for its key: see ephemerons.c.
 };
 
-// A weak map's entry. The collector counts those that it clears, so that the map need not.
+// A weak map, as far as the collector knows it. It takes out and counts the entries that it clears,
+// so that they go even if the map is never used again.
+typedef struct {
+  size_t cleared;          // So far. Atomic.
+  ebb_ephemeron **places;  // Open addressing, by the keys' identity hashes.
+} map_head;
+
 typedef struct {
   ebb_ephemeron ephemeron;
-  size_t *cleared;  // The first field of the map.
-} counted_ephemeron;
+  map_head *map;
+} map_entry;
 
 static inline word *header_of(word object) { return (word *)object - 1; }
 static inline word header_load(word object) { return PEEK(*header_of(object)); }

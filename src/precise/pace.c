@@ -151,6 +151,7 @@ void pace(thread *t, size_t bytes) {
   t->owes_pacing = false;
   buffers->unpaced_bytes = buffers->owed_bytes = 0;
   if (buffers->has_new_duties) backlog_await(t);
+  if (buffers->unchecked_duties >= DUTIES_PER_DESCRIPTOR_CHECK) make_room_for_descriptors(t);
   buffers->has_new_duties = false;
   buffers_report(t);
   tend_memory(t);

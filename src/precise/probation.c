@@ -8,15 +8,17 @@
 // them need no record. No full cycle is under way meanwhile, so `mark` can say which they are.
 #include "precise/collect.h"
 
-// One that is young again is traced if it is reached. False if the list could not be copied.
+// One that is young again is traced if it is reached. Marks weed out those that are listed twice.
+// False if the list could not be copied.
 static bool carry_over_changes(ebb_heap *h, chunk *changed, stack *gray, stack *kept) {
   space *s = &h->space;
   bool is_whole = true;
   FOR_EACH_ITEM(object, changed) {
-    if (!cell_is_old(s, *object)) continue;
+    if (!cell_is_old(s, *object) || !bit_claim(s->mark, granule_at(s, *object))) continue;
     if (!stack_push(&s->pool, gray, *object)) chore_add(s, CHORE_CHANGED, block_at(s, *object));
     is_whole = is_whole && stack_push(&s->pool, kept, *object);
   }
+  FOR_EACH_ITEM(object, changed) bit_clear(s->mark, granule_at(s, *object));
   pool_give_all(&s->pool, changed);
   return is_whole && !s->chore_count[CHORE_CHANGED];
 }

@@ -100,3 +100,30 @@ void prepare_for_duty(thread *t) {
       !has_room_for_entry(t->space, t->entries))
     make_room_for(t, (room_wanted){take_nothing_if_room, has_room_for_entry, t->entries});
 }
+
+static void collect_for_descriptors(thread *t) {
+  int64_t start = os_now();
+  uint64_t paused = PEEK(t->heap->stats.pause_total_ns);
+  if (cycle_run(t, CAUSE_DUTIES, EBB_FOREVER)) finalizers_await_progress(t, 0);
+  count_delay_around_pauses(t->heap, DELAY_BY_DESCRIPTORS, os_now() - start, paused);
+}
+
+// The program may come to need fewer, so they are counted again, at most once for each full cycle.
+void make_room_for_descriptors(thread *t) {
+  precise_heap *precise = precise_of(t->heap);
+  const full_cycle *full = &t->heap->full;
+  descriptor_use use = os_descriptor_use();
+  size_t needed = PEEK(precise->descriptors_needed);
+  size_t most = descriptors_worth_collecting_at(needed, use.limit);
+  buffers_of(t)->unchecked_duties = 0;
+  if (use.next > most && full->breakpoint == PHASE_NONE) {
+    collect_for_descriptors(t);
+    needed = os_descriptors_open_below(use.next);
+  } else if (use.next < needed && PEEK(precise->descriptors_counted_at) != full->finished) {
+    needed = size_min(needed, os_descriptors_open_below(most));
+  } else {
+    return;
+  }
+  POKE(precise->descriptors_needed, needed);
+  POKE(precise->descriptors_counted_at, full->finished);
+}

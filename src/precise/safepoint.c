@@ -18,7 +18,9 @@ void safepoint(thread *t) {
   if (UNLIKELY(t->owes_pacing)) pace(t, 0);
 }
 
+// A program that only computes is found at work when it is next asked to stop.
 void ebb_safepoint_slow(ebb_thread *t) {
+  workers_note_activity(thread_of(t));
   safepoint(thread_of(t));
   thread_arm(thread_of(t));
 }

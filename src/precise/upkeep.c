@@ -64,8 +64,10 @@ bool upkeep_period_ends(thread *t, period_report period) {
   if (h->full.breakpoint != PHASE_NONE) return false;
   if (time_allows && !period.was_idle) POKE(precise->is_time_for_full, true);
   if (idle_collection_is_due(idle, period, time_allows)) {
+    size_t duties = PEEK(precise->lifetime.duties);
     collect_for_idle_program(t);
-    *idle = (idle_history){.footprint = space_footprint(t->space)};
+    *idle = idle_history_after(*idle, space_footprint(t->space), duties,
+                               PEEK(precise->lifetime.duties));
   }
   return idle->may_have_garbage && PEEK(t->world->program_threads);
 }

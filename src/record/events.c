@@ -161,6 +161,7 @@ static void on_delay(ebb_heap *h, delay_cause why, int64_t ns) {
                                        [DELAY_BY_PACING] = "pacing",
                                        [DELAY_BY_FULL_HEAP] = "full heap",
                                        [DELAY_BY_FINALIZERS] = "finalizer backlog",
+                                       [DELAY_BY_DESCRIPTORS] = "few descriptors left",
                                        [DELAY_BY_TRACING] = "ebb_will_change"};
   int64_t now = os_now();
   ebb_event e = event_new(EBB_EVENT_DELAY, causes[why], now - ns, now);

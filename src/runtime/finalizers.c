@@ -150,7 +150,8 @@ static void run_all_of_kind(thread *t, entry_kind kind) {
   pause_record p;
   for (;;) {
     if (!cycle_finish(t, CAUSE_REQUEST) || !pause_begin(&p, t, CAUSE_REQUEST)) return;
-    if (t->space->phase == PHASE_IDLE) break;
+    if (t->space->phase == PHASE_IDLE && t->space->young_phase == YOUNG_IDLE) break;
+    collect_in_pause(&p, INTENT_FINISH_YOUNG);
     pause_end(&p);
   }
   expiry x = {lifetime_of(t->heap), kind, {0}};

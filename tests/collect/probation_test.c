@@ -52,7 +52,26 @@ TEST_WITH(BY_HAND, so_is_one_in_an_old_object_that_took_plain_stores) {
   expect_plain_stores_to_keep(t, false);
 }
 
-TEST_WITH(BY_HAND, so_is_one_that_has_a_handle_from_before_or_after_it_survived) {
+static size_t traces;
+static void count_trace(ebb_visitor *v, void *object) {
+  traces++;
+  ebb_visit(v, &((node *)object)->left);
+}
+
+TEST_WITH(BY_HAND, an_object_that_changes_in_every_cycle_is_listed_once) {
+  static const ebb_type counted_type = {EBB_LAYOUT(node), .trace = count_trace};
+  node *busy = ebb_new(t, &counted_type);
+  EBB_ROOTS(t, busy);
+  ebb_collect(t, EBB_YOUNG);
+  for (int i = 0; i < 50; i++) {
+    ebb_will_change(t, busy);
+    traces = 0;
+    run_young_cycle_with_probation(t);
+  }
+  assert_int_equal(traces, 2);  // The verifier's is the other.
+}
+
+TEST_WITH(BY_HAND, one_with_a_handle_from_before_or_after_it_survived_is_kept) {
   ebb_handle *before = ebb_handle_new(t, new_list(t, LENGTH));
   node *list = new_list(t, LENGTH);
   EBB_ROOTS(t, list);

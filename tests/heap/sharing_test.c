@@ -30,16 +30,25 @@ static void serve_in_a_child(ebb_thread *t, node **shared) {
   assert_int_equal(status, 0);
 }
 
-TEST_WITH("gc_threads=0", a_child_neither_fills_nor_marks_its_parents_pages) {
-  skip_if_sanitized();
+static void share_pages(ebb_thread *t, size_t live_in_five) {
   node **shared = new_refs(t, COUNT);
   EBB_ROOTS(t, shared);
   for (size_t i = 0; i < COUNT; i++) {
     node *made = ebb_new(t, &traced_type);
-    if (i % 5) ebb_store(t, &shared[i], made);
+    if (i % 5 && i % 5 <= live_in_five) ebb_store(t, &shared[i], made);
   }
   ebb_collect(t, EBB_FULL);
   serve_in_a_child(t, shared);
+}
+
+TEST_WITH("gc_threads=0", a_child_neither_fills_nor_marks_its_parents_pages) {
+  skip_if_sanitized();
+  share_pages(t, 4);
+}
+
+TEST_WITH("gc_threads=0", nor_does_it_fill_or_empty_those_that_are_sparse) {
+  skip_if_sanitized();
+  share_pages(t, 1);
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -215,6 +215,23 @@ static void use_shared_map(ebb_thread *t, void *handle) {
   require(maps_each_key(t, ebb_handle_get(t, handle), keys));
 }
 
+TEST(a_weak_maps_dead_entries_go_though_it_is_not_used_and_its_places_when_it_is) {
+  enum { COUNT = 100000 };
+  ebb_weak_map *map = ebb_weak_map_new(t);
+  node **keys = NULL;
+  EBB_ROOTS(t, map, keys);
+  keys = new_numbered_nodes(t, COUNT);
+  for (size_t i = 0; i < COUNT; i++) assert_ok(ebb_weak_map_put(t, map, keys[i], NULL));
+  keys = NULL;
+  ebb_collect(t, EBB_FULL);
+  ebb_collect(t, EBB_FULL);
+  assert_in_range(stats_of(t).live_bytes, 0, 3 * sizeof(void *) * COUNT);
+  assert_ok(ebb_weak_map_put(t, map, map, NULL));
+  ebb_collect(t, EBB_FULL);
+  assert_in_range(stats_of(t).live_bytes, 0, KIB);
+  assert_int_equal(ebb_weak_map_count(t, map), 1);
+}
+
 TEST(threads_share_a_weak_map) {
   ebb_handle *map = ebb_handle_new(t, ebb_weak_map_new(t));
   run_workers(t, 3, use_shared_map, map);

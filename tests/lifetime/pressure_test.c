@@ -1,5 +1,7 @@
 // What is dead goes without being asked for, though it takes little or none of the heap.
 #include <stdatomic.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "precise/collect.h"
 #include "support/support.h"
@@ -43,6 +45,30 @@ TEST(files_that_are_left_to_the_collector_never_reach_the_limit_on_descriptors) 
       assert_in_range(open_files, 1, 1000);
     }
   }
+}
+
+static void close_descriptor(ebb_thread *t, void *object, void *data) {
+  (void)t, (void)data;
+  close((int)((node *)object)->number);
+}
+
+// They all grow old, and a full cycle takes as long as opening thousands.
+TEST(nor_do_real_ones_that_are_in_use_for_long_beside_much_live_data) {
+  enum { IN_USE = 200 };
+  struct rlimit before;
+  assert_int_equal(getrlimit(RLIMIT_NOFILE, &before), 0);
+  assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, before.rlim_max}), 0);
+  node *ballast = new_list(t, scaled(1000000)), **in_use = NULL;
+  EBB_ROOTS(t, ballast, in_use);
+  in_use = new_refs(t, IN_USE);
+  for (size_t i = 0; i < 5000; i++) {
+    int descriptor = dup(STDERR_FILENO);
+    assert_true(descriptor >= 0);
+    ebb_store(t, &in_use[i % IN_USE], new_node(t, (size_t)descriptor));
+    assert_ok(ebb_finalizer_add(t, in_use[i % IN_USE], close_descriptor, NULL));
+  }
+  ebb_finalize_all(t);
+  assert_int_equal(setrlimit(RLIMIT_NOFILE, &before), 0);
 }
 
 static sem_t is_stuck, may_go_on;
@@ -111,6 +137,40 @@ TEST_WITH("gc_threads=0", a_trickling_programs_old_garbage_goes) {
   precise_of(ebb_heap_of(t))->past[CYCLE_FULL].ended -= 10 * SECOND;
   make_garbage(t, MIB);
   assert_true(is_gone(t, watch));
+}
+
+static ebb_heap *blob_heap;
+static void free_blob(void *blob) {
+  ebb_heap_external_bytes(blob_heap, -(int64_t)((node *)blob)->number);
+}
+
+TEST(native_memory_that_is_reported_without_a_thread_stays_in_bounds_too) {
+  static const ebb_type blob_type = {EBB_LAYOUT(node), .destructor = free_blob};
+  blob_heap = ebb_heap_of(t);
+  for (int i = 0; i < 1000; i++) {
+    ((node *)ebb_new(t, &blob_type))->number = 8 * MIB;
+    ebb_heap_external_bytes(blob_heap, 8 * MIB);
+    assert_in_range(PEEK(precise_of(blob_heap)->external.bytes), 0, 64 * MIB);
+  }
+}
+
+static void set_flag(ebb_thread *t, void *object, void *flag) {
+  (void)t, (void)object, *(atomic_bool *)flag = true;
+}
+
+// The first is found since making it was activity.
+TEST(a_program_that_only_computes_is_still_collected_for) {
+  static _Alignas(8) atomic_bool first_has_run, second_has_run;
+  skip_if_sanitized();
+  node *second = new_node(t, 0);
+  EBB_ROOTS(t, second);
+  assert_ok(ebb_finalizer_add(t, second, set_flag, &second_has_run));
+  assert_ok(ebb_finalizer_add(t, new_node(t, 0), set_flag, &first_has_run));
+  while (stats_of(t).full_collections < 2 || thread_of(t)->space->phase != PHASE_IDLE)
+    ebb_safepoint(t);
+  second = NULL;
+  while (!second_has_run) ebb_safepoint(t);
+  assert_true(first_has_run);
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -182,4 +182,25 @@ TEST_WITH(MANUAL, what_is_kept_for_a_finalizer_does_not_raise_the_goal) {
   assert_int_equal(pacer_cycle_due(p, heap_usage_now(ebb_heap_of(t)), CYCLE_NONE), CYCLE_FULL);
 }
 
+static size_t whole_at_shutdown;
+
+static void check_after_a_cycle(ebb_thread *t, void *object, void *data) {
+  (void)data;
+  EBB_ROOTS(t, object);
+  ebb_collect(t, EBB_YOUNG);
+  make_garbage(t, 64 * KIB);
+  whole_at_shutdown += is_whole_list(object, 3);
+}
+
+// The cycle has looked for roots among the entries, and has yet to look for finalizers.
+TEST_WITH(BY_HAND " finalizers=manual",
+          finalizing_all_in_the_middle_of_a_young_cycle_loses_nothing) {
+  for (int i = 0; i < 20; i++)
+    assert_ok(ebb_finalizer_add(t, new_list(t, 3), check_after_a_cycle, NULL));
+  begin_young_cycle(t);
+  judgement_of(ebb_heap_of(t), CYCLE_YOUNG)->root_cursor = (entry_cursor){0};
+  ebb_finalize_all(t);
+  assert_int_equal(whole_at_shutdown, 20);
+}
+
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -12,7 +12,7 @@ typedef struct sleeper {
   node **variable;
   ebb_handle *watch;
   node *holder;  // A registered root, which the pause has seen empty.
-  bool drops_frames_asleep;
+  bool drops_frames_asleep, detaches_asleep;
 } sleeper;
 
 static void sleep_deeply(ebb_thread *t, void *data) {
@@ -27,6 +27,10 @@ static void sleep_deeply(ebb_thread *t, void *data) {
   ebb_blocking_enter(t);
   sem_post(&s->turns.to_test);
   sem_wait(&s->turns.to_worker);
+  if (s->detaches_asleep) {
+    ebb_detach(t);
+    pthread_exit(NULL);
+  }
   if (s->drops_frames_asleep) {
     ebb_roots_restore(t, shallow);
     memset(frames, 0xff, sizeof frames);
@@ -109,6 +113,15 @@ TEST_WITH(BY_HAND, another_thread_may_leave_a_young_result_in_a_sleepers_variabl
   *s.variable = new_list(t, LENGTH);
   s.watch = ebb_weak_handle_new(t, *s.variable);
   ebb_collect(t, EBB_YOUNG);
+  wake_and_join(t, &s);
+  expect_list_in_holder(t, &s);
+}
+
+TEST_WITH(BY_HAND, what_was_copied_from_a_sleeper_outlasts_its_detaching) {
+  sleeper s = {.detaches_asleep = true};
+  start_sleeper(t, &s, sleep_deeply);
+  begin_marking(t);
+  s.holder = *s.variable;
   wake_and_join(t, &s);
   expect_list_in_holder(t, &s);
 }

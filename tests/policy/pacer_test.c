@@ -262,6 +262,16 @@ TEST_WITHOUT_HEAP(an_idle_program_is_collected_for_once_it_has_stirred_and_paid)
   assert_true(idle_collection_is_due(&idle, period, false));
 }
 
+TEST_WITHOUT_HEAP(idle_collections_go_on_for_as_long_as_duties_get_fewer) {
+  idle_history idle = {0};
+  for (size_t duties = 3; duties; duties--) {
+    idle = idle_history_after(idle, MIB, duties, duties - 1);
+    assert_true(idle.may_have_garbage);
+  }
+  assert_false(idle_history_after(idle, MIB, 0, 0).may_have_garbage);
+  assert_false(idle_history_after(idle, MIB, 1, 0).may_have_garbage);  // It was registered again.
+}
+
 // Each tick it allocates, and a cycle takes as many ticks as the live data needs.
 TEST_WITHOUT_HEAP(a_heap_with_only_stopped_cycles_stays_within_twice_its_live_data) {
   for (size_t live = 4 * MIB; live <= 1024 * MIB; live *= 4) {
