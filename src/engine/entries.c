@@ -250,6 +250,7 @@ void entries_trim(thread *t) {
   spin_unlock(&table->lock);
   for (entry_block *next; empty; empty = next) {
     next = empty->next;
+    os_release((word)empty, sizeof *empty);  // Malloc would keep it resident.
     free(empty);
     thread_poll(t);
   }

@@ -59,6 +59,7 @@ static bool await_or_pass_over(const thread *t, int64_t start) {
 
 static bool stop_for_fork(world *w) {
   if (!claim_for_fork(w)) return false;
+  w->has_forked = true;
   world_ask_to_stop(w, CLAIM_FORK);
   bool is_whole = true;
   int64_t start = os_now();

@@ -37,7 +37,8 @@ typedef struct thread {
 
 typedef struct world {
   bool always_polls;
-  bool is_torn;  // By a fork: see fork_child.c.
+  bool has_forked;  // Changed with the claim.
+  bool is_torn;     // By a fork: see fork_child.c.
   unsigned cores;
 
   thread *threads;  // Guarded by the claim. The dormant ones come last.

@@ -414,6 +414,7 @@ INTERNAL void page_count_old(space *s, uint32_t p);  // Frees its young cells. N
 // In bytes, and atomic.
 typedef struct {
   size_t survived;
+  size_t kept;            // Of those.
   size_t freed_by_retry;  // At least.
 } young_harvest;
 // Each takes the lock and does one short step. False when no page is left to take.

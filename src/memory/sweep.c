@@ -53,16 +53,20 @@ static void page_tenure(space *s, uint32_t p) {
 }
 
 // A full cycle that is running keeps its own `kept` bits, and must not take these cells for dead.
-static void page_promote_kept(space *s, uint32_t p) {
+// Returns their bytes.
+static size_t page_promote_kept(space *s, uint32_t p) {
+  size_t count = 0;
   marks_begin(s);
   for (size_t i = p * BLOCK_BITMAP_WORDS, end = bitmap_end(s, p); i < end; i++) {
     uint64_t kept = PEEK(s->kept[i]), old = PEEK(s->old[i]);
     if (!kept) continue;
     uint64_t done = space_marks_survivors(s) ? SEQ_OR(s->mark[i], kept & ~old) | ~old : ALL_BITS;
+    count += count_ones(kept & ~old);
     STORE_RELEASE(s->old[i], old | kept);  // Pairs with cell_is_old.
     SEQ_CLEAR(s->kept[i], done);
   }
   marks_end(s);
+  return count * s->pages[p].cell_bytes;
 }
 
 bool sweep_young_some(space *s, young_harvest *harvest) {
@@ -81,7 +85,8 @@ bool sweep_young_some(space *s, young_harvest *harvest) {
   for (size_t i = 0; i < count; i++) {
     const page *swept = &s->pages[claimed[i]];
     size_t before = swept->old_count;
-    if (UNLIKELY(s->has_young_kept)) page_promote_kept(s, claimed[i]);
+    size_t kept = UNLIKELY(s->has_young_kept) ? page_promote_kept(s, claimed[i]) : 0;
+    if (kept) COUNT(harvest->kept, kept);
     page_count_old(s, claimed[i]);
     survived += (swept->old_count - before) * swept->cell_bytes;
     freed_by_retry += size_less(before + swept->retried, swept->old_count) * swept->cell_bytes;

@@ -112,6 +112,7 @@ INTERNAL void os_thread_name(int id, char name[THREAD_NAME_BYTES]);  // Empty if
 INTERNAL bool os_thread_waits_for_lock(int id);
 // Whether that is the lock which musl's fork holds while it runs handlers. The thread may not end.
 INTERNAL bool os_thread_waits_to_fork(int id);
+INTERNAL bool os_has_children(void);  // The process.
 
 // The new thread is joinable, and has every signal blocked. A `stack_bytes` of 0 is the default.
 INTERNAL bool os_spawn(size_t stack_bytes, void *(*run)(void *), void *argument);

@@ -6,6 +6,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -56,6 +57,13 @@ bool os_thread_waits_to_fork(int id) {
   bool is_in_fork = false;
   for (int i = 0; i < TOP_WORDS; i++) is_in_fork |= top[i] - (word)fork < FORK_START_BYTES;
   return is_in_fork;
+}
+
+// It reaps none.
+bool os_has_children(void) {
+  WITHOUT_CANCELLATION;
+  siginfo_t info;
+  return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
 // ---- Signals

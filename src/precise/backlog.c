@@ -34,8 +34,18 @@ bool finalizer_thread_finish(thread *t) {
   return !has_failed(f);
 }
 
-void backlog_take_snapshot(ebb_heap *h) {
+void backlog_note_kept(ebb_heap *h, size_t bytes) {
   finalizer_thread *f = &precise_of(h)->finalizer;
+  if (!bytes) return;
+  f->last_kept = bytes;
+  f->last_due = lifetime_of(h)->due.count;
+}
+
+void backlog_take_snapshot(ebb_heap *h, cycle_kind kind) {
+  finalizer_thread *f = &precise_of(h)->finalizer;
+  if (kind == CYCLE_FULL)
+    f->due_bytes =
+        f->last_kept / (f->last_due + 1) * size_min(lifetime_of(h)->due.count, f->last_due);
   f->overdue = h->options.finalizers == EBB_FINALIZERS_MANUAL ? 0 : lifetime_of(h)->due.count;
   f->run_at_snapshot = PEEK(f->run);
   POKE(lifetime_of(h)->fresh_duties, 0);

@@ -112,7 +112,7 @@ INTERNAL void safepoint(thread *t);  // A poll, with `stress` and any pacing tha
 INTERNAL int64_t upkeep_turn(thread *t);
 INTERNAL bool upkeep_period_ends(thread *t, period_report period);
 
-// ---- backlog.c: waiting for the finalizer thread. All but the first are safepoints.
+// ---- backlog.c: waiting for the finalizer thread. Those that take a thread are safepoints.
 
 static inline void finalizer_thread_summon(ebb_heap *h) {
   if (UNLIKELY(SEQ_LOAD(lifetime_of(h)->due.count)))
@@ -121,8 +121,10 @@ static inline void finalizer_thread_summon(ebb_heap *h) {
 
 // Until it has run all that is due. False if there is no such thread to wait for.
 INTERNAL bool finalizer_thread_finish(thread *t);
-INTERNAL void backlog_await(thread *t);            // For a thread that has made duties.
-INTERNAL void backlog_take_snapshot(ebb_heap *h);  // In that pause.
+INTERNAL void backlog_await(thread *t);  // For a thread that has made duties.
+// In a pause. What is due is a root, so its size has to be guessed from what cycles have kept.
+INTERNAL void backlog_note_kept(ebb_heap *h, size_t bytes);
+INTERNAL void backlog_take_snapshot(ebb_heap *h, cycle_kind kind);
 // While it gets anywhere. True if its count has passed `run_before`.
 INTERNAL bool finalizers_await_progress(thread *t, uint64_t run_before);
 

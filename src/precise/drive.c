@@ -93,8 +93,10 @@ bool cycle_drive(thread *t, pause_cause cause, pause_intent intent, int64_t pati
   if (kind != CYCLE_NONE && !cycle_work_until_ripe(t, kind)) return true;
   pause_record p;
   uint64_t pauses = h->pause_number;
+  int64_t too_late = deadline_after(os_now(), patience);
+  // To find the claim taken for a moment is no reason to give up.
   if (!pause_try_begin(&p, t, cause, patience))
-    return !stop_was_jammed() && (patience == EBB_FOREVER || pauses != h->pause_number);
+    return !stop_was_jammed() && (os_now() < too_late || pauses != h->pause_number);
   collect_in_pause(&p, intent);
   pause_end(&p);
   return true;

@@ -27,7 +27,9 @@ void evacuation_choose(pause_record *p) {
                                now.footprint - now.occupied);
   bool is_needed = pacer_is_fragmented(&h->pacer, now);
   precise_of(h)->evacuation.is_needed = is_needed;
-  if (h->space.may_move && (is_needed || h->full.cause == CAUSE_IDLE))
+  // To pack pages that its workers share would only add a second copy.
+  bool is_wanted = h->full.cause == CAUSE_IDLE && !(h->world.has_forked && os_has_children());
+  if (h->space.may_move && (h->full.cause == CAUSE_IDLE ? is_wanted : is_needed))
     choose_from_lists(&h->space, pause_deadline(p));
 }
 

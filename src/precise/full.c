@@ -29,6 +29,7 @@ void full_start(pause_record *p, pause_cause cause, sparse_choice choose) {
   snapshot_take(p, CYCLE_FULL, cause);
   full_note_start(p, cause, precise->young.taken);
   precise->evacuation = (evacuation){0};
+  precise->external.from_snapshot = PEEK(precise->external.bytes);
   POKE(precise->is_time_for_full, false);
   if (choose) choose(p);
   judgement *cycle = judgement_of(h, CYCLE_FULL);
@@ -52,9 +53,20 @@ static void try_end_marking(pause_record *p, int64_t deadline) {
   verify_if_asked(p, "at the end of marking");
 }
 
+static int64_t external_bytes_freed(const external_memory *external) {
+  return (int64_t)PEEK(external->added) - PEEK(external->bytes);
+}
+
+static bool run_a_destructor(ebb_heap *h) {
+  external_memory *external = &precise_of(h)->external;
+  int64_t before = external_bytes_freed(external);
+  if (!destructors_run_one(lifetime_of(h), CYCLE_FULL)) return false;
+  external->from_snapshot -= external_bytes_freed(external) - before;
+  return true;
+}
+
 bool full_process_some(thread *t, bool is_hurried) {
-  return clearing_do_some(t, CYCLE_FULL, is_hurried) == CLEARED_SOME ||
-         destructors_run_one(lifetime_of(t->heap), CYCLE_FULL) ||
+  return clearing_do_some(t, CYCLE_FULL, is_hurried) == CLEARED_SOME || run_a_destructor(t->heap) ||
          entries_prune_some(lifetime_of(t->heap));
 }
 
@@ -101,12 +113,15 @@ static void end_sweeping(pause_record *p) {
   h->space.has_kept = false;
   cycle_report report = full_note_swept(h);
   report.survived += precise_of(h)->entry_bytes_counted = entry_bytes(h);
-  report.kept += lifetime_of(h)->due.count * sizeof(entry);
+  backlog_note_kept(h, report.kept);
+  report.kept += precise_of(h)->finalizer.due_bytes + lifetime_of(h)->due.count * sizeof(entry);
   h->space.is_full = heap_is_brimming(report.survived, h->pacer.limit);
   remember_cycle(h, report);
   pacer_finish(&h->pacer, CYCLE_FULL, report);
   int64_t lowest = SEQ_SWAP(external->lowest, PEEK(external->bytes));
-  external->budget = external_budget_after_sweep(&h->pacer, lowest, PEEK(external->added));
+  external->budget = external_budget_after_sweep(
+      &h->pacer, lowest < external->from_snapshot ? lowest : external->from_snapshot,
+      PEEK(external->added));
   enter_phase(p, PHASE_EVACUATING);
 }
 

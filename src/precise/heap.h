@@ -169,11 +169,13 @@ typedef struct {
   uint32_t missed;  // Pauses in a row whose young cycle took too long.
 } evacuation;
 
-// due.c. Native memory that objects own. All but the budget is atomic.
+// due.c. Native memory that objects own. The first three are atomic.
 typedef struct {
   int64_t bytes, lowest;
   uint64_t added;
   external_budget budget;
+  int64_t from_snapshot;  // What the full one found, less what that cycle's destructors have freed.
+
 } external_memory;
 
 #define DISCOVERED_END ((word)1)
@@ -226,8 +228,10 @@ typedef struct {
   uint64_t run;   // So far.
   int64_t began;  // The one that it is running.
   uint64_t run_at_snapshot;
-  size_t overdue;            // What was due already at the last snapshot.
-  signal_mask host_signals;  // Those blocked by the last of the program's threads to collect.
+  size_t last_kept, last_due;  // By the last cycle that kept any: bytes, and all that was then due.
+  size_t due_bytes;            // About how much the due ones held at the full snapshot.
+  size_t overdue;              // What was due already at the last snapshot.
+  signal_mask host_signals;    // Those blocked by the last of the program's threads to collect.
 } finalizer_thread;
 
 typedef struct {

@@ -85,11 +85,12 @@ static size_t slices_owed(const ebb_heap *h) {
                             (h->space.young_phase ? duty_overshoot_of(h) : 0));
 }
 
-// Pays for PACE_BYTES. False if nothing was owed.
+// Pays for PACE_BYTES. False if no cycle is behind.
 static bool help(thread *t) {
   ebb_heap *h = t->heap;
   cycle_kind kind = is_behind(h, CYCLE_YOUNG) ? CYCLE_YOUNG : CYCLE_FULL;
-  if (kind == CYCLE_FULL && (!is_behind(h, kind) || !owes_slice(t))) return false;
+  if (kind == CYCLE_FULL && !is_behind(h, kind)) return false;
+  if (kind == CYCLE_FULL && !owes_slice(t)) return true;
   // Time without a core has slowed it as much as work would.
   size_t left = slices_owed(h);
   int64_t end = os_now() + (int64_t)left * SLICE_NS;

@@ -35,7 +35,7 @@ void snapshot_take(pause_record *p, cycle_kind kind, pause_cause cause) {
                          .allocated_before = w->allocated_bytes,
                          .first_pause = h->pause_number};
 
-  backlog_take_snapshot(h);
+  backlog_take_snapshot(h, kind);
   h->progress[CYCLE_YOUNG] = (cycle_progress){0};
   bool may_defer = kind == CYCLE_YOUNG && h->space.phase == PHASE_IDLE &&
                    (cause == CAUSE_ALLOCATION || cause == CAUSE_FULL_HEAP);
@@ -127,6 +127,7 @@ static void young_finish(pause_record *p) {
     int64_t now = os_now(), cost = progress->work_ns + young->roots_ns;
     precise->past[CYCLE_YOUNG] =
         (past_cycle){.ended = now, .cost_ns = cost_after_cycle(precise->past[CYCLE_YOUNG], cost)};
+    backlog_note_kept(h, young->harvest.kept);
     young->finished++;
     report_young(p, young);
   }

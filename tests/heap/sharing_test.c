@@ -1,8 +1,10 @@
 // A forked worker goes on sharing its parent's pages. Here a write to one of them faults.
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "precise/collect.h"
 #include "support/support.h"
 
 enum { COUNT = 40000 };
@@ -11,8 +13,8 @@ static void trace_node(ebb_visitor *v, void *object) { ebb_visit(v, &((node *)ob
 static const ebb_type traced_type = {EBB_LAYOUT(node), .trace = trace_node};
 
 static void forbid_writes_around(const void *object) {
-  uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
-  require(mprotect((void *)((uintptr_t)object & -page), page, PROT_READ) == 0);
+  uintptr_t unit = (uintptr_t)sysconf(_SC_PAGESIZE);
+  require(mprotect((void *)((uintptr_t)object & -unit), unit, PROT_READ) == 0);
 }
 
 static void serve_in_a_child(ebb_thread *t, node **shared) {
@@ -49,6 +51,24 @@ TEST_WITH("gc_threads=0", a_child_neither_fills_nor_marks_its_parents_pages) {
 TEST_WITH("gc_threads=0", nor_does_it_fill_or_empty_those_that_are_sparse) {
   skip_if_sanitized();
   share_pages(t, 1);
+}
+
+static uint64_t moved_by_an_idle_collection(ebb_thread *t) {
+  for (int i = 0; i < 2; i++) assert_true(cycle_run(thread_of(t), CAUSE_IDLE, EBB_FOREVER));
+  return stats_of(t).moved_bytes;
+}
+
+TEST_WITH("gc_threads=0", an_idle_parent_packs_its_heap_only_once_its_workers_have_ended) {
+  node **shared = new_numbered_nodes(t, COUNT);
+  EBB_ROOTS(t, shared);
+  keep_every(t, shared, 5);
+  pid_t child = fork();
+  while (child == 0) pause();
+  uint64_t moved = moved_by_an_idle_collection(t);
+  kill(child, SIGKILL);
+  assert_int_equal(waitpid(child, NULL, 0), child);
+  assert_int_equal(moved, 0);
+  assert_true(moved_by_an_idle_collection(t) > 0);
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

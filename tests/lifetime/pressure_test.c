@@ -173,4 +173,24 @@ TEST(a_program_that_only_computes_is_still_collected_for) {
   assert_true(first_has_run);
 }
 
+static atomic_bool has_claim;
+
+static void hold_the_claim_briefly(ebb_thread *t, void *unused) {
+  claim *world_claim = &thread_of(t)->world->claim;
+  (void)unused;
+  ebb_blocking_enter(t);
+  claim_take(world_claim);
+  has_claim = true;
+  while (!(PEEK(world_claim->changed.state) & BELL_ARMED)) sched_yield();
+  claim_release(world_claim);
+  ebb_blocking_leave(t);
+}
+
+TEST_WITH("gc_threads=0", an_idle_collection_outwaits_a_thread_that_is_joining_or_leaving) {
+  worker *other = start_worker(t, hold_the_claim_briefly, NULL);
+  while (!has_claim) sched_yield();
+  assert_true(cycle_run(thread_of(t), CAUSE_IDLE, 100 * SECOND));
+  join_worker(t, other);
+}
+
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }
