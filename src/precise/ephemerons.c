@@ -157,14 +157,13 @@ bool unheard_pairs_rescan(ebb_heap *h, cycle_kind kind) {
 
 // The key's hash has yet to be pruned. One that a rebuild is copying stays until the next.
 static void take_out_of_map(thread *t, map_entry *e, word key) {
-  static ebb_ephemeron tombstone;
   ebb_ephemeron **places = LOAD_ACQUIRE(e->map->places), *there = NULL;
   size_t mask = object_length((word)places, header_load((word)places)) - 1;
   uint32_t hash = 0;
   (void)identity_hash_find(t, key, &hash);
   for (size_t i = hash & mask; (there = LOAD_ACQUIRE(places[i])); i = (i + 1) & mask) {
     if (there != &e->ephemeron) continue;
-    STORE_RELEASE(places[i], &tombstone);
+    STORE_RELEASE(places[i], map_tombstone());
     break;
   }
   COUNT(e->map->cleared, 1);

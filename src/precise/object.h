@@ -45,6 +45,12 @@ typedef struct {
   map_head *map;
 } map_entry;
 
+// It has no key, and lies outside the heap.
+static inline ebb_ephemeron *map_tombstone(void) {
+  static ebb_ephemeron tombstone;
+  return &tombstone;
+}
+
 static inline word *header_of(word object) { return (word *)object - 1; }
 static inline word header_load(word object) { return PEEK(*header_of(object)); }
 static inline const ebb_type *header_type(word h) {

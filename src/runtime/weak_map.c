@@ -1,8 +1,8 @@
 // Weak maps: an open-addressed array of ephemerons, placed by their keys' identity hashes.
 //
-// A cleared ephemeron's place is a tombstone until the array is rebuilt. Writers hold the map's
-// monitor. Readers take no lock: a place gets one entry, and a rebuilt array replaces the old
-// whole.
+// A cleared or removed ephemeron's place is a tombstone until the array is rebuilt. Writers hold
+// the map's monitor. Readers take no lock: a place gets one entry, and a rebuilt array replaces the
+// old whole.
 #include "runtime/runtime.h"
 
 struct ebb_weak_map {
@@ -121,6 +121,11 @@ int ebb_weak_map_remove(ebb_thread *t, ebb_weak_map *map, void *key) {
   if (ebb_monitor_enter(t, map) != EBB_OK) return 0;
   ebb_ephemeron *e = weak_map_find(thread_of(t), map, key);
   if (e) {
+    word object = key_of(thread_of(t), e);
+    ebb_ephemeron **places = map->head.places;
+    ebb_store(t,
+              &places[place_for(thread_of(t), places, object, identity_hash(thread_of(t), object))],
+              map_tombstone());
     POKE(e->key, 0);
     ebb_store(t, &e->value, 0);
     map->entered--;
