@@ -63,7 +63,7 @@ TEST_WITH("gc_threads=0", an_idle_parent_packs_its_heap_only_once_its_workers_ha
   EBB_ROOTS(t, shared);
   keep_every(t, shared, 5);
   pid_t child = fork();
-  while (child == 0) pause();
+  if (child == 0) _exit(pause());
   uint64_t moved = moved_by_an_idle_collection(t);
   kill(child, SIGKILL);
   assert_int_equal(waitpid(child, NULL, 0), child);
