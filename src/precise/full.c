@@ -115,7 +115,9 @@ static void end_sweeping(pause_record *p) {
   report.survived += precise_of(h)->entry_bytes_counted = entry_bytes(h);
   backlog_note_kept(h, report.kept);
   report.kept += precise_of(h)->finalizer.due_bytes + lifetime_of(h)->due.count * sizeof(entry);
-  h->space.is_full = heap_is_brimming(report.survived, h->pacer.limit);
+  // Free entries are room too, once they have been packed.
+  size_t spare = (h->entries.capacity - h->entries.count) * sizeof(entry);
+  h->space.is_full = heap_is_brimming(report.survived, h->pacer.limit + spare);
   remember_cycle(h, report);
   pacer_finish(&h->pacer, CYCLE_FULL, report);
   int64_t lowest = SEQ_SWAP(external->lowest, PEEK(external->bytes));

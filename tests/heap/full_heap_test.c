@@ -43,7 +43,8 @@ static void count_cleaning(ebb_thread *t, void *data) {
   cleanings++;
 }
 
-TEST_WITH("heap_max=16M finalizers=manual", a_few_scattered_entries_do_not_keep_all_their_blocks) {
+static void leave_scattered_entries(ebb_thread *t) {
+  cleanings = 0;
   enum { COUNT = 200000, STRIDE = 100 };
   static ebb_handle *handles[COUNT];
   node *target = new_node(t, 7);
@@ -65,6 +66,15 @@ TEST_WITH("heap_max=16M finalizers=manual", a_few_scattered_entries_do_not_keep_
   }
   assert_int_equal(cleanings, COUNT / STRIDE);
   assert_int_equal(ebb_heap_of(t)->entries.count, 0);
+}
+
+TEST_WITH("heap_max=16M finalizers=manual", a_few_scattered_entries_do_not_keep_all_their_blocks) {
+  leave_scattered_entries(t);
+}
+
+TEST_WITH("heap_max=16M finalizers=manual pause=1us",
+          even_if_only_the_last_resort_has_time_to_pack_them) {
+  leave_scattered_entries(t);
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }
