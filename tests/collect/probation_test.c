@@ -63,6 +63,8 @@ TEST_WITH(BY_HAND, an_object_that_changes_in_every_cycle_is_listed_once) {
   node *busy = ebb_new(t, &counted_type);
   EBB_ROOTS(t, busy);
   ebb_collect(t, EBB_YOUNG);
+  node *on_probation = new_list(t, LENGTH);
+  EBB_ROOTS(t, on_probation);
   for (int i = 0; i < 50; i++) {
     ebb_will_change(t, busy);
     traces = 0;

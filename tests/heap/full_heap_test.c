@@ -43,8 +43,7 @@ static void count_cleaning(ebb_thread *t, void *data) {
   cleanings++;
 }
 
-static void leave_scattered_entries(ebb_thread *t) {
-  cleanings = 0;
+TEST_WITH("heap_max=16M finalizers=manual", a_few_scattered_entries_do_not_keep_all_their_blocks) {
   enum { COUNT = 200000, STRIDE = 100 };
   static ebb_handle *handles[COUNT];
   node *target = new_node(t, 7);
@@ -68,13 +67,20 @@ static void leave_scattered_entries(ebb_thread *t) {
   assert_int_equal(ebb_heap_of(t)->entries.count, 0);
 }
 
-TEST_WITH("heap_max=16M finalizers=manual", a_few_scattered_entries_do_not_keep_all_their_blocks) {
-  leave_scattered_entries(t);
-}
-
-TEST_WITH("heap_max=16M finalizers=manual pause=1us",
-          even_if_only_the_last_resort_has_time_to_pack_them) {
-  leave_scattered_entries(t);
+// Otherwise a few stalls in a row would fail an allocation that packing has made room for.
+TEST_WITH("heap_max=16M", a_heap_is_not_full_while_it_has_free_entries_to_pack) {
+  enum { COUNT = 150000 };
+  static ebb_handle *handles[COUNT];
+  node *list = NULL;
+  EBB_ROOTS(t, list);
+  for (size_t i = 0; i < COUNT; i++) handles[i] = ebb_handle_new(t, NULL);
+  for (node *fresh; (fresh = ebb_new(t, &node_type)); list = fresh) fresh->left = list;
+  assert_true(ebb_heap_of(t)->space.is_full);
+  for (size_t i = 0; i < COUNT; i++)
+    if (i % 100) ebb_handle_free(t, handles[i]);
+  ebb_collect(t, EBB_FULL);
+  assert_false(ebb_heap_of(t)->space.is_full);
+  assert_non_null(new_list(t, 4 * MIB / NODE_BYTES));
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }
