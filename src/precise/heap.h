@@ -244,8 +244,10 @@ typedef struct {
   past_cycle past[CYCLE_KINDS];  // These two change in pauses.
   size_t entry_bytes_counted;    // As old, by the pacer.
   bool is_time_for_full;
-  size_t descriptors_needed;        // These two are room.c's, and atomic.
-  uint64_t descriptors_counted_at;  // So many full cycles had finished.
+  size_t descriptors_needed;  // These three are room.c's, and atomic.
+  size_t descriptors_end;     // They were counted below this,
+
+  uint64_t descriptors_counted_at;  // when so many full cycles had finished.
 
   unsigned brimming_stalls;  // In a row.
   idle_history idle;         // These three are the first worker's.

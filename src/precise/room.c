@@ -108,6 +108,13 @@ static void collect_for_descriptors(thread *t) {
   count_delay_around_pauses(t->heap, DELAY_BY_DESCRIPTORS, os_now() - start, paused);
 }
 
+static size_t count_descriptors(thread *t, size_t end) {
+  carrier_park(t->carrier);
+  size_t count = os_descriptors_open_below(end);
+  carrier_resume(t->carrier);
+  return count;
+}
+
 // The program may come to need fewer, so they are counted again, at most once for each full cycle.
 void make_room_for_descriptors(thread *t) {
   precise_heap *precise = precise_of(t->heap);
@@ -118,9 +125,10 @@ void make_room_for_descriptors(thread *t) {
   buffers_of(t)->unchecked_duties = 0;
   if (use.next > most && full->breakpoint == PHASE_NONE) {
     collect_for_descriptors(t);
-    needed = os_descriptors_open_below(use.next);
+    needed = count_descriptors(t, use.next);
+    POKE(precise->descriptors_end, use.next);
   } else if (use.next < needed && PEEK(precise->descriptors_counted_at) != full->finished) {
-    needed = size_min(needed, os_descriptors_open_below(most));
+    needed = size_min(needed, count_descriptors(t, PEEK(precise->descriptors_end)));
   } else {
     return;
   }

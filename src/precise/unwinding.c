@@ -25,8 +25,10 @@ void thread_release_last_pins(thread *t) {
   free(stacks_of(t)->last_pins.items);
 }
 
+// A conservative stack is one all through.
 static bool thread_has_frames(const thread *t) {
-  return t->fast.roots || stacks_of(t)->home_roots || stacks_of(t)->shadow_stack;
+  return precise_of(t->heap)->is_conservative || t->fast.roots || stacks_of(t)->home_roots ||
+         stacks_of(t)->shadow_stack;
 }
 
 void thread_forget_frames(thread *t) {

@@ -151,8 +151,10 @@ static void run_all_of_kind(thread *t, entry_kind kind) {
   for (;;) {
     if (!cycle_finish(t, CAUSE_REQUEST) || !pause_begin(&p, t, CAUSE_REQUEST)) return;
     if (t->space->phase == PHASE_IDLE && t->space->young_phase == YOUNG_IDLE) break;
-    collect_in_pause(&p, INTENT_FINISH_YOUNG);
     pause_end(&p);
+    if (t->space->young_phase != YOUNG_IDLE &&
+        !cycle_drive(t, CAUSE_REQUEST, INTENT_FINISH_YOUNG, EBB_FOREVER))
+      return;
   }
   expiry x = {lifetime_of(t->heap), kind, {0}};
   entries_each(t->entries, expire_by_kind, &x);
