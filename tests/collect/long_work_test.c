@@ -55,6 +55,15 @@ TEST_WITH(BY_HAND, a_long_object_is_traced_once_in_a_cycle_however_often_it_chan
   assert_int_equal(traces, 1);
 }
 
+TEST_WITH(BY_HAND, finalizing_all_sees_a_young_cycle_through_that_no_pause_could_finish) {
+  table *long_one = new_table(t);
+  EBB_ROOTS(t, long_one);
+  ebb_will_change(t, long_one);
+  begin_young_cycle(t);
+  ebb_finalize_all(t);
+  assert_int_equal(thread_of(t)->space->young_phase, YOUNG_IDLE);
+}
+
 TEST_WITH(BY_HAND, the_next_cycle_traces_it_again) {
   table *long_one = new_table(t);
   EBB_ROOTS(t, long_one);

@@ -12,7 +12,7 @@ typedef struct sleeper {
   node **variable;
   ebb_handle *watch;
   node *holder;  // A registered root, which the pause has seen empty.
-  bool drops_frames_asleep, detaches_asleep;
+  bool drops_frames_asleep, detaches_asleep, exits_asleep;
 } sleeper;
 
 static void sleep_deeply(ebb_thread *t, void *data) {
@@ -163,8 +163,12 @@ TEST_WITH(BY_HAND, pauses_pass_by_a_thread_that_has_slept_through_a_cycle_and_it
 __attribute__((noinline)) static void sleep_with_a_bare_pointer(ebb_thread *t, sleeper *s) {
   node *volatile list = new_list(t, LENGTH);
   s->watch = ebb_weak_handle_new(t, list);
+  s->variable = (node **)&list;
+  ebb_blocking_enter(t);
   sem_post(&s->turns.to_test);
-  await(t, &s->turns.to_worker);
+  sem_wait(&s->turns.to_worker);
+  if (s->exits_asleep) pthread_exit(NULL);
+  ebb_blocking_leave(t);
   s->holder = list;
 }
 
@@ -179,11 +183,18 @@ TEST_WITH(BY_HAND " stacks=conservative", a_conservative_stack_is_scanned_in_par
   skip_if_sanitized();  // ASan keeps the large frame elsewhere.
   sleeper s = {0};
   start_sleeper(t, &s, sleep_under_a_large_frame);
-  while (!sleepers_are_left(ebb_heap_of(t))) {  // It may not have blocked yet.
-    ebb_run_to(t, EBB_IDLE);
-    ebb_run_to(t, EBB_MARK_STARTED);
-  }
+  begin_marking(t);
   ebb_run_to(t, EBB_IDLE);
+  wake_and_join(t, &s);
+  expect_list_in_holder(t, &s);
+}
+
+TEST_WITH(BY_HAND " stacks=conservative", and_is_finished_before_its_thread_ends) {
+  skip_if_sanitized();
+  sleeper s = {.exits_asleep = true};
+  start_sleeper(t, &s, sleep_under_a_large_frame);
+  begin_marking(t);
+  s.holder = *s.variable;
   wake_and_join(t, &s);
   expect_list_in_holder(t, &s);
 }
