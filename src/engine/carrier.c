@@ -91,8 +91,8 @@ void carrier_resume(carrier *c) {
   start_running(c, CLAIM_MOVE);
   FOR_EACH_ACTIVE(t, c) {
     if (t->heap->front->thread_resumes) t->heap->front->thread_resumes(t);
-    t->fast.is_parked = t->frames_are_void =
-        false;  // A marker may have been reading them till now.
+    // Only now, since a marker may have been reading its frames.
+    t->fast.is_parked = t->frames_are_void = false;
 
     thread_arm(t);
   }

@@ -3,7 +3,7 @@
 //
 //   1. what points into the heap points at the start of an object, and nothing into another heap;
 //   2. a slot that holds a new object is in a new object, on a dirty card, or in a changed object,
-//   and likewise for one that is on probation;
+//      and likewise for one that is on probation;
 //   3. once either kind of marking has ended, the object is marked.
 #include "inspect/inspect.h"
 

@@ -44,9 +44,8 @@ static inline bool blocks_are_scarce(size_t footprint, size_t limit) {
   return footprint > limit - limit / 128;
 }
 
-enum {
-  LAST_RESORTS_MOST = 64
-};  // For one allocation, while other threads take the room that is made.
+// For one allocation, while other threads take the room that is made.
+enum { LAST_RESORTS_MOST = 64 };
 
 // A heap is full when live data leaves less than this of it. A program would then spend nearly all
 // its time collecting, so it is better told.
@@ -148,8 +147,8 @@ INTERNAL pacer pacer_new(size_t limit, unsigned markers, size_t percent);
 INTERNAL cycle_kind pacer_cycle_due(const pacer *p, heap_usage now, cycle_kind running);
 // `program_ns` is the time that the collector has left to the program since the last snapshot.
 INTERNAL void pacer_start(pacer *p, cycle_kind kind, heap_usage now, int64_t program_ns);
-// For the same snapshot. The first two confirm what is on probation, and the last two leave the
-// cycle's survivors on it.
+// For the same snapshot. Only a retry judges again what is on probation, and all but
+// PROBATION_NONE leave the cycle's own survivors on it.
 typedef enum { PROBATION_NONE, PROBATION_START, PROBATION_RETRY } probation_step;
 INTERNAL probation_step pacer_start_probation(pacer *p, bool is_allowed, size_t taken);
 // Whether it is worth going on with the one just started in its first pause.
@@ -242,9 +241,8 @@ typedef struct {
 typedef struct {
   size_t footprint;  // Then.
   bool may_have_garbage;
-  bool
-      is_follow_up;  // The next is only for what that one's finalizers and cleaners have let go of.
-  size_t duties;     // Before that one.
+  bool is_follow_up;  // The next is only for what that one's duties let go of.
+  size_t duties;      // Before that one.
 } idle_history;
 
 INTERNAL idle_history idle_history_after(idle_history last, size_t footprint, size_t duties_before,

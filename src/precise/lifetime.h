@@ -172,7 +172,7 @@ INTERNAL bool pin_remove(thread *t, word object);           // or no pin.
 INTERNAL void object_fix_in_place(thread *t, word object);  // For good. With the lock.
 INTERNAL uint32_t identity_hash(thread *t, word object);
 INTERNAL bool identity_hash_if_any(thread *t, word object, uint32_t *hash);
-INTERNAL bool identity_hash_find(thread *t, word object,
-                                 uint32_t *hash);  // The same, with the lock.
+// The same, for a caller that has the lock.
+INTERNAL bool identity_hash_find(thread *t, word object, uint32_t *hash);
 
 #endif

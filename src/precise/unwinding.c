@@ -25,7 +25,7 @@ void thread_release_last_pins(thread *t) {
   free(stacks_of(t)->last_pins.items);
 }
 
-// A conservative stack is one all through.
+// A conservative stack counts as one root frame.
 static bool thread_has_frames(const thread *t) {
   return precise_of(t->heap)->is_conservative || t->fast.roots || stacks_of(t)->home_roots ||
          stacks_of(t)->shadow_stack;
