@@ -170,8 +170,6 @@ static inline bool thread_is_sleeper(const thread *t) {
 INTERNAL bool sleepers_scan_some(thread *t, size_t most_words);  // False if none was left.
 // The thread has begun to run, or the caller has the claim and is about to change its stack.
 INTERNAL void sleeper_settle(thread *t);
-INTERNAL void sleeper_forget(thread *t);  // Its stack is gone.
-
 static inline bool sleepers_are_left(const ebb_heap *h) {
   return LOAD_ACQUIRE(precise_of(h)->sleepers.next);
 }

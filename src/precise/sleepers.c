@@ -33,7 +33,6 @@ static void pass_by(thread *sleeper) {
 
 static void unlist(thread *sleeper) {
   thread_stacks *stacks = stacks_of(sleeper);
-  pass_by(sleeper);
   *stacks->sleeper_link = stacks->next_sleeper;
   if (stacks->next_sleeper) stacks_of(stacks->next_sleeper)->sleeper_link = stacks->sleeper_link;
   STORE_RELEASE(stacks->is_sleeper, false);
@@ -100,11 +99,4 @@ void sleeper_settle(thread *t) {
       scan_part_of(t, t);
     spin_unlock(&list->lock);
   }
-}
-
-void sleeper_forget(thread *t) {
-  thread_wake(t);
-  spin_lock(&sleepers_of(t)->lock);
-  if (thread_is_sleeper(t)) unlist(t);
-  spin_unlock(&sleepers_of(t)->lock);
 }
