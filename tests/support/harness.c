@@ -107,13 +107,22 @@ void compact_everything(ebb_thread *t) {
   pause_end(&p);
 }
 
+// Another thread may begin a new cycle meanwhile, and black may hold white until that has marked.
+static void check_final_marks(ebb_thread *t) {
+  const ebb_heap *h = ebb_heap_of(t);
+  uint64_t cycle = h->full.started;
+  bool had_ended = h->space.phase == PHASE_PROCESSING;
+  bool holds = ebb_no_black_to_white(t);
+  require(holds || !had_ended || h->full.started != cycle);
+}
+
 void collect_fully(ebb_thread *t) {
   if (running_mode->compacts) compact_everything(t);
   if (!running_mode->compacts && !running_mode->holds) ebb_collect(t, EBB_FULL);
   if (!running_mode->holds) return;
   for (ebb_phase phase = EBB_MARK_STARTED; phase <= EBB_EVACUATING; phase++) {
     ebb_run_to(t, phase);
-    if (phase == EBB_MARK_ENDED) require(ebb_no_black_to_white(t));
+    if (phase == EBB_MARK_ENDED) check_final_marks(t);
   }
   ebb_run_to(t, EBB_IDLE);
 }
