@@ -57,6 +57,12 @@ enum {
   EBB_FRAME_ARRAY = 3,      // A count times four; that many slots follow.
 };
 
+// A macro's frame ends in spare words, where ebb listens for the thread's cancellation.
+enum {
+  EBB_FRAME_SPARE_WORDS = 4,
+  EBB_FRAME_HAS_SPARE = 4,  // Added to EBB_FRAME_VALUE. EBB_FRAME_LAST_SLOT always has them.
+};
+
 ebb_heap *ebb_heap_create_checked(const ebb_options *options, int abi);
 void *ebb_new_in_next_hole(ebb_thread *t, uintptr_t header, size_t kind_and_words);
 void *ebb_new_slow(ebb_thread *t, const ebb_type *type, size_t length);

@@ -11,6 +11,11 @@ static bool prepare_thread(thread *t) {
   return thread_find_stack(t, &stacks_of(t)->low, &stacks_of(t)->high);
 }
 
+static void resume_thread(thread *t) {
+  sleeper_settle(t);
+  move_notice_off_frames(t->carrier);
+}
+
 static void drop_thread(thread *t) {
   sleeper_settle(t);  // Another thread may have copied one of its variables.
 
@@ -43,7 +48,7 @@ static const front_end precise_front_end = {.heap_bytes = sizeof(precise_heap),
                                             .thread_prepare = prepare_thread,
                                             .thread_joined = barrier_configure,
                                             .thread_parks = thread_view_stack,
-                                            .thread_resumes = sleeper_settle,
+                                            .thread_resumes = resume_thread,
                                             .thread_hands_in = barrier_hand_in,
                                             .thread_drops = drop_thread,
                                             .thread_unreported = buffers_unreported,

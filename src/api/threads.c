@@ -57,6 +57,7 @@ static void callback_end(thread *t) {
     if (!c->awaits_unwinding) watch_for_unwinding(c);
     bool was_running = carrier_park(c);
     if (callback->blocking) carrier_give_back(t, callback->blocking);
+    move_notice_to_frames(c);
     if (was_running && !parks) carrier_resume(c);
   }
   free(callback);
@@ -210,7 +211,9 @@ void ebb_hand_off(ebb_thread *self) {
   region_state before = mutator_of(t)->regions_before;
   if (!t->recalls) thread_forget_callbacks(t);
   carrier_park(c);
+  move_notice_off_frames(c);
   thread_move_to(t, NULL, __func__);
+  move_notice_to_frames(c);
   if (before.is_inside && PEEK(c->blocked)) {
     c->regions = before.count;
     c->region = before.last;

@@ -154,9 +154,12 @@ static inline void os_restore_cancellation(const int *before) {
 typedef struct unwind_notice unwind_notice;
 INTERNAL unwind_notice *os_unwind_notice_new(void);  // NULL if malloc fails.
 // Until it is stopped, `run` is called if the thread exits or is cancelled, before any frame that
-// the thread has now is overwritten. That also stops it.
-INTERNAL void os_unwind_notice_start(unwind_notice *notice, void (*run)(void *), void *argument);
+// the thread has now is overwritten. That also stops it. `room` is so many spare words in the
+// newest frame that matters. If it is NULL, a longjmp may drop the notice until it is next moved.
+enum { UNWIND_NOTICE_WORDS = 4 };
+INTERNAL void os_unwind_notice_start(unwind_notice *notice, void *room, void (*run)(void *),
+                                     void *argument);
+INTERNAL void os_unwind_notice_move(unwind_notice *notice, void *room);
 INTERNAL void os_unwind_notice_stop(unwind_notice *notice);
-INTERNAL void os_unwind_notice_renew(unwind_notice *notice);  // If a longjmp has dropped it.
 
 #endif

@@ -178,6 +178,8 @@ static inline bool sleepers_are_left(const ebb_heap *h) {
 
 INTERNAL void watch_for_unwinding(carrier *c);  // Before it parks for a blocking region.
 INTERNAL void unwatch_for_unwinding(carrier *c);
+INTERNAL void move_notice_off_frames(carrier *c);  // Before it runs with a thread still blocked,
+INTERNAL void move_notice_to_frames(carrier *c);   // and once it is parked again.
 INTERNAL void thread_forget_frames(thread *t);
 INTERNAL void thread_release_last_pins(thread *t);
 

@@ -17,7 +17,7 @@ size_t frame_visit(ebb_visitor *v, void **frame) {
   if (*item % 4 == EBB_FRAME_LAST_SLOT)
     visit(v, (word *)(*item - EBB_FRAME_LAST_SLOT));
   else if (*item % 4 == EBB_FRAME_VALUE)
-    scan_fields(v, (const ebb_type *)(*item - EBB_FRAME_VALUE), item[1], visit);
+    scan_fields(v, (const ebb_type *)(*item - *item % 8), item[1], visit);
   else
     words += range_visit(v, item + 1, *item / 4);
   return words;

@@ -4,6 +4,9 @@
 // Invariant: no pause reads or writes a root frame that has died. Those of a running thread are not
 // read until it parks, and by then they are void. Those of a parked one are made void before its
 // stack is unwound, and what they held is pinned, since cleanup handlers may still use it.
+//
+// The notice of unwinding lies in a root frame only while its carrier is parked, since only then
+// does ebb hear of that frame's end.
 #include "precise/lifetime.h"
 
 typedef struct {
@@ -76,13 +79,47 @@ void unwatch_for_unwinding(carrier *c) {
   c->awaits_unwinding = false;
 }
 
+_Static_assert((int)EBB_FRAME_SPARE_WORDS >= (int)UNWIND_NOTICE_WORDS,
+               "a frame can hold the notice");
+
+// NULL unless a macro made the frame.
+static void *spare_words_of(void **frame) {
+  word *item = (word *)frame + 1;
+  while (*item % 4 == EBB_FRAME_SLOT) item++;
+  if (*item % 4 == EBB_FRAME_LAST_SLOT) return item + 1;
+  return *item % 8 == EBB_FRAME_VALUE + EBB_FRAME_HAS_SPARE ? item + 2 : NULL;
+}
+
+// In the newest root frame of any of its threads. One that has just been taken away is none of
+// them.
+static void *room_for_notice(carrier *c) {
+  void **newest = NULL;
+  spin_lock(&c->lock);
+  const thread *blocked = c->blocked;
+  if (blocked) newest = blocked->fast.roots;
+  FOR_EACH_ACTIVE(t, c) {
+    if (t->fast.roots && (!newest || (word)t->fast.roots < (word)newest)) newest = t->fast.roots;
+  }
+  void *room = newest ? spare_words_of(newest) : NULL;
+  spin_unlock(&c->lock);
+  return room;
+}
+
+void move_notice_off_frames(carrier *c) {
+  if (c->awaits_unwinding) os_unwind_notice_move(c->notice, NULL);
+}
+
+void move_notice_to_frames(carrier *c) {
+  if (c->awaits_unwinding) os_unwind_notice_move(c->notice, room_for_notice(c));
+}
+
 // Started anew each time, so that it comes before any cleanup handler that has been pushed since.
 void watch_for_unwinding(carrier *c) {
   bool is_needed = c->awaits_unwinding;
   FOR_EACH_ACTIVE(t, c) is_needed |= thread_has_frames(t);
   if (!is_needed || !c->notice) return;
   unwatch_for_unwinding(c);
-  os_unwind_notice_start(c->notice, before_unwinding, c);
+  os_unwind_notice_start(c->notice, room_for_notice(c), before_unwinding, c);
   c->awaits_unwinding = true;
 }
 
@@ -97,5 +134,8 @@ void ebb_roots_restore_slow(ebb_thread *self, void *frame) {
   if (!thread_of(self)->frames_are_void) self->roots = frame;
   if (world_claim) claim_release(world_claim);
   carrier_move_on(c);
-  if (c->awaits_unwinding) os_unwind_notice_renew(c->notice);  // This call may follow a longjmp.
+  if (c->state == THREAD_PARKED)
+    move_notice_to_frames(c);
+  else
+    move_notice_off_frames(c);
 }

@@ -13,8 +13,9 @@ typedef struct {
   ebb_heap *heap;
   ebb_thread *t;
   baton turns;
-  bool exits;  // Or it waits to be cancelled.
-  bool jumps;  // Inside its region, before that.
+  bool exits;               // Or it waits to be cancelled.
+  void (*in_region)(void);  // Before that, or NULL.
+  bool has_raw_frame;
   node *held;  // As the thread last saw it.
   ebb_handle *watch;
 } victim;
@@ -39,22 +40,18 @@ APART static void overwrite_dead_frames(void) {
   for (size_t i = 0; i < COUNT_OF(words); i++) words[i] = 8;
 }
 
-APART static void jump_and_restore(ebb_thread *t) {
-  jmp_buf here;
-  ebb_roots_mark mark = ebb_roots_save(t);
-  if (!setjmp(here)) longjmp(here, 1);
-  ebb_roots_restore(t, mark);
-}
-
 APART static void end_in_a_region(victim *v) {
   make_garbage(v->t, KIB);
   node *list = new_list(v->t, 10);
   EBB_ROOTS(v->t, list);
   v->held = list;
   v->watch = ebb_weak_handle_new(v->t, list);
+  void *raw_frame[3];
+  if (v->has_raw_frame) ebb_roots_push(v->t, raw_frame, 1);
   ebb_blocking_enter(v->t);
-  if (v->jumps) jump_and_restore(v->t);
   sem_post(&v->turns.to_test);
+  if (v->in_region) v->in_region();
+  if (v->has_raw_frame) ebb_roots_restore(v->t, ebb_roots_save(v->t));
   if (v->exits) pthread_exit(PTHREAD_CANCELED);
   for (;; sched_yield()) pthread_testcancel();  // ThreadSanitizer loses one that is asleep.
 }
@@ -105,13 +102,46 @@ TEST(a_thread_that_exits_in_a_region_leaves_no_dead_frames_to_scan) {
   collect_during_cleanup(t, end_under_a_handler, true);
 }
 
+// What a library may do in a region, knowing nothing of ebb.
+
+APART static void jump_within_itself(void) {
+  jmp_buf here;
+  if (!setjmp(here)) longjmp(here, 1);
+}
+
+static void do_nothing(void *unused) { (void)unused; }
+
+APART static void exit_under_its_own_handler(void) {
+  pthread_cleanup_push(do_nothing, NULL);
+  pthread_exit(PTHREAD_CANCELED);
+  pthread_cleanup_pop(false);
+}
+
 static void *jump_and_end(void *argument) {
-  ((victim *)argument)->jumps = true;
+  ((victim *)argument)->in_region = jump_within_itself;
   return end_under_a_handler(argument);
 }
 
-TEST(so_does_one_that_has_used_longjmp_in_that_region) {
+TEST(so_does_one_in_which_a_library_has_used_longjmp) {
   collect_during_cleanup(t, jump_and_end, true);
+}
+
+static void *end_under_two_handlers(void *argument) {
+  ((victim *)argument)->in_region = exit_under_its_own_handler;
+  return end_under_a_handler(argument);
+}
+
+TEST(so_does_one_that_ends_under_a_handler_of_a_library) {
+  collect_during_cleanup(t, end_under_two_handlers, true);
+}
+
+static void *jump_over_a_raw_frame_and_end(void *argument) {
+  ((victim *)argument)->has_raw_frame = true;
+  return jump_and_end(argument);
+}
+
+TEST(so_does_one_whose_newest_frame_has_no_spare_words) {
+  collect_during_cleanup(t, jump_over_a_raw_frame_and_end, true);
 }
 
 // The handler is pushed in one region, which is left before the thread ends in the next.
@@ -156,6 +186,29 @@ static void *end_while_running_in_another_heap(void *argument) {
 TEST(a_thread_may_end_while_it_is_blocked_in_one_heap_and_running_in_another) {
   second_heap = ebb_heap_create(NULL);
   collect_during_cleanup(t, end_while_running_in_another_heap, true);
+  ebb_heap_destroy(second_heap);
+}
+
+APART static void block_under_a_frame(ebb_thread *t) {
+  void *nothing = NULL;
+  EBB_ROOTS(t, nothing);
+  ebb_blocking_enter(t);
+  ebb_blocking_leave(t);
+}
+
+APART static void use_the_second_heap(void) {
+  block_under_a_frame(ebb_attach(second_heap));
+  overwrite_dead_frames();
+}
+
+static void *end_after_a_region_in_another_heap(void *argument) {
+  ((victim *)argument)->in_region = use_the_second_heap;
+  return end_under_a_handler(argument);
+}
+
+TEST(the_notice_of_its_end_outlasts_the_frames_of_a_callback) {
+  second_heap = ebb_heap_create(NULL);
+  collect_during_cleanup(t, end_after_a_region_in_another_heap, true);
   ebb_heap_destroy(second_heap);
 }
 
