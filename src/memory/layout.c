@@ -44,8 +44,8 @@ size_t space_limit(const space *s) {
   size_t bytes = size_less(
       s->capacity,
       PEEK(s->side_bytes) + lasting_table_bytes(size_max(PEEK(s->top), s->heap_max / BLOCK_BYTES)));
-  size_t rare_bitmaps =
-      (size_t)(s->has_kept || s->has_young_kept) + PEEK(s->uses_tracing) + PEEK(s->uses_waiters);
+  size_t rare_bitmaps = (size_t)(s->has_kept || s->has_young_kept) + PEEK(s->uses_tracing) +
+                        PEEK(s->uses_awaited) + PEEK(s->uses_waiters);
   return bytes / (BLOCK_COST + rare_bitmaps * BLOCK_BITMAP_BYTES) * BLOCK_BYTES;
 }
 

@@ -27,7 +27,7 @@ typedef struct {
 } region;
 
 // The first few tables mean nothing for a free block.
-enum { RELEASED_TABLES = 12, REGIONS = RELEASED_TABLES + 7 };
+enum { RELEASED_TABLES = 13, REGIONS = RELEASED_TABLES + 7 };
 typedef struct {
   region at[REGIONS];
 } region_row;
@@ -48,6 +48,7 @@ static region_row regions_of(space *s) {
       region_of_bytes(&s->mark, BLOCK_BITMAP_BYTES),
       region_of_bytes(&s->kept, BLOCK_BITMAP_BYTES),
       region_of_bytes(&s->tracing, BLOCK_BITMAP_BYTES),
+      region_of_bytes(&s->awaited, BLOCK_BITMAP_BYTES),
       region_of_bytes(&s->waiters, BLOCK_BITMAP_BYTES),
       region_of_bytes(&s->cards, BLOCK_CARDS),
       region_of_bytes(&s->past_cards, BLOCK_CARDS),

@@ -2,7 +2,7 @@
 // folder knows what is in an object.
 //
 // The range is cut into blocks. A page is a run of blocks that holds cells of one size and kind, or
-// one lone cell. A cell is named by the address of its object, and has a bit there in five bitmaps:
+// one lone cell. A cell is named by the address of its object, and has a bit there in six bitmaps:
 //
 //   allocated   it holds an object, or lies in a hole that some thread is filling
 //   old         its object has survived a cycle
@@ -10,6 +10,7 @@
 //               cycles, it is on probation
 //   kept        a running cycle has found it only from an object that awaits finalization
 //   tracing     some thread is running its trace function, or is about to change it
+//   awaited     a value may be waiting for its mark; this may be left over from an earlier object
 //
 // Invariant: only a page with a young flag has cells that are allocated and not old, and it is not
 // handed out again until a cycle has dealt with them. So the flag says which snapshot they follow.
@@ -112,7 +113,7 @@ typedef struct space {
   uint8_t *flags;        // These three have an element for each block.
   uint32_t *page_of;
   page *pages;
-  uint64_t *allocated, *old, *mark, *kept, *tracing;
+  uint64_t *allocated, *old, *mark, *kept, *tracing, *awaited;
   struct entry **buckets;
   bool *has_keys;  // Whether a block's buckets are counted in `side_bytes`.
   word *waiters;   // A chain for each word of a bitmap: see precise/ephemerons.c.
@@ -142,9 +143,9 @@ typedef struct space {
   size_t warm_wanted;             // Blocks to have faulted in ahead of need.
   struct sparse_page *sparse;
   uint32_t sparse_count;
-  uint32_t **ids;                   // NULL until the first heap snapshot: see ids.c.
-  bool uses_tracing, uses_waiters;  // Those tables have been touched. Set beside the program.
-  bool has_awaited_keys;            // Set beside the program: see precise/ephemerons.c.
+  uint32_t **ids;                                 // NULL until the first heap snapshot: see ids.c.
+  bool uses_tracing, uses_awaited, uses_waiters;  // They have been touched. Set beside the program.
+  bool has_awaited_keys;  // Set beside the program: see precise/ephemerons.c.
 
   _Alignas(64) spinlock lock;  // Guards the rest, and the descriptor of a page that nobody has.
   uint32_t top;                // Blocks from here on have never been used.

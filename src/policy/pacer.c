@@ -107,10 +107,12 @@ static bool wants_full(const pacer *p) {
   return room < p->nursery + size_min(promotion_lead(p), (headroom(p) - p->nursery) / 2);
 }
 
-// How long before the goal a cycle starts. With no marker, it is only to spread the work out.
+// How long before the goal a cycle starts. What is allocated meanwhile cannot be freed by it, so if
+// markers could not keep up in all the room there is, a head start is only to spread the work out.
 static size_t early_start(const pacer *p, cycle_kind kind, size_t room) {
   size_t lead = p->cycles[kind].lead;
-  return p->markers ? size_min(lead + lead / 4 + WAKING_BYTES, room / 3) : room / 8;
+  if (!p->markers || lead > 2 * room) return room / 8;
+  return size_min(lead + lead / 4 + WAKING_BYTES, room / 3);
 }
 
 // A program that is being slowed would take long to fill the nursery, and to show that its objects

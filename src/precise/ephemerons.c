@@ -5,9 +5,10 @@
 // no memory. A pair waits in an entry. One that cannot have an entry is unheard: its holder is
 // traced again whenever some key that is waited for may have been marked.
 //
-// The waiter sets HEADER_AWAITED and then reads the key's marks; the marker sets a mark and then
-// reads the header. The marks are seq_cst or in turn, so one of them sees the other. The same goes
+// The waiter sets the key's `awaited` bit and then reads its marks; the marker sets a mark and then
+// reads that bit. The marks are seq_cst or in turn, so one of them sees the other. The same goes
 // for `has_awaited_keys`, without which a key that holds no references would be marked unread.
+// The bit is not in the header, since a forked worker would then copy every page that has a key.
 //
 // The entries' lock guards all that waits.
 #include "precise/lifetime.h"
@@ -32,7 +33,7 @@ static void unchain(word *link) {
 
 // ---- Waiting
 
-static bool is_marked_in(const space *s, const uint64_t *bits, word object) {
+static bool has_bit(const space *s, const uint64_t *bits, word object) {
   size_t index = granule_at(s, object);
   return SEQ_LOAD(bits[index / 64]) & bit_of(index);
 }
@@ -52,11 +53,12 @@ static word value_of(const space *s, const ebb_ephemeron *e) {
 static bool begin_waiting(thread *t, cycle_kind kind, word key, word value, word tag) {
   space *s = t->space;
   if (!s->has_awaited_keys) SEQ_STORE(s->has_awaited_keys, true);
-  SEQ_OR(*header_of(key), HEADER_AWAITED);
+  if (!s->uses_awaited) POKE(s->uses_awaited, true);
+  bit_claim(s->awaited, granule_at(s, key));
 
   marks_begin(s);
-  bool is_live = is_marked_in(s, marks_of(s, kind), key);
-  bool is_kept = has_kept_in(s, kind) && is_marked_in(s, s->kept, key);
+  bool is_live = has_bit(s, marks_of(s, kind), key);
+  bool is_kept = has_kept_in(s, kind) && has_bit(s, s->kept, key);
   marks_end(s);
   if (is_live || is_kept) shade_value(t, kind, value, is_live ? tag : GRAY_KEPT);
   enum page_chore chore = chore_of(CHORE_KEYS_YOUNG, kind);
@@ -125,14 +127,17 @@ static bool wake_pairs(thread *t, cycle_kind kind, word key, word tag) {
   return some_wait;
 }
 
-void ephemerons_wake(thread *t, cycle_kind kind, word key, word tag) {
+bool ephemerons_wake(thread *t, cycle_kind kind, word key, word tag) {
+  const space *s = t->space;
+  if (!has_bit(s, s->awaited, key)) return false;
   spin_lock(&t->entries->lock);
   bool some_wait = wake_ephemerons(t, kind, key, tag);
   some_wait |= wake_pairs(t, kind, key, tag);
   for (cycle_kind each = 0; each < CYCLE_KINDS; each++)
     some_wait |= PEEK(judgement_of(t->heap, each)->has_unheard);
-  if (!some_wait) SEQ_CLEAR(*header_of(key), HEADER_AWAITED);
+  if (!some_wait) SEQ_CLEAR(s->awaited[granule_at(s, key) / 64], bit_of(granule_at(s, key)));
   spin_unlock(&t->entries->lock);
+  return some_wait;
 }
 
 // A key that the gray stack had no room for is not counted as found.

@@ -107,9 +107,19 @@ static void remember_cycle(ebb_heap *h, cycle_report report) {
                        lifetime_of(h)->duties, is_fruitless ? past->fruitless + 1 : 0};
 }
 
+// What a backlog of cleaners has yet to free must not pass for live, or the backlog would earn
+// itself more room with every cycle.
+static void renew_external_budget(ebb_heap *h) {
+  external_memory *external = &precise_of(h)->external;
+  int64_t lowest = SEQ_SWAP(external->lowest, PEEK(external->bytes));
+  int64_t live = lowest < external->from_snapshot ? lowest : external->from_snapshot;
+  int64_t was_live = external->budget.trigger - external->budget.growth;
+  if (precise_of(h)->finalizer.was_behind && live > was_live) live = was_live;
+  external->budget = external_budget_after_sweep(&h->pacer, live, PEEK(external->added));
+}
+
 static void end_sweeping(pause_record *p) {
   ebb_heap *h = p->owner->heap;
-  external_memory *external = &precise_of(h)->external;
   h->space.has_kept = false;
   cycle_report report = full_note_swept(h);
   report.survived += precise_of(h)->entry_bytes_counted = entry_bytes(h);
@@ -120,10 +130,7 @@ static void end_sweeping(pause_record *p) {
   h->space.is_full = heap_is_brimming(report.survived, h->pacer.limit + spare);
   remember_cycle(h, report);
   pacer_finish(&h->pacer, CYCLE_FULL, report);
-  int64_t lowest = SEQ_SWAP(external->lowest, PEEK(external->bytes));
-  external->budget = external_budget_after_sweep(
-      &h->pacer, lowest < external->from_snapshot ? lowest : external->from_snapshot,
-      PEEK(external->added));
+  renew_external_budget(h);
   enter_phase(p, PHASE_EVACUATING);
 }
 

@@ -175,7 +175,6 @@ typedef struct {
   uint64_t added;
   external_budget budget;
   int64_t from_snapshot;  // What the full one found, less what that cycle's destructors have freed.
-
 } external_memory;
 
 #define DISCOVERED_END ((word)1)
@@ -227,7 +226,8 @@ typedef struct {
   bool is_busy;
   uint64_t run;   // So far.
   int64_t began;  // The one that it is running.
-  uint64_t run_at_snapshot;
+  uint64_t run_at_snapshot, run_at_full_snapshot;
+  bool was_behind;             // At the full snapshot it had a backlog, and was not stuck.
   size_t last_kept, last_due;  // By the last cycle that kept any: bytes, and all that was then due.
   size_t due_bytes;            // About how much the due ones held at the full snapshot.
   size_t overdue;              // What was due already at the last snapshot.

@@ -124,7 +124,8 @@ INTERNAL word weak_read(thread *t, const word *slot, bool keeps);
 // memory to wait in, and has then left that to a rescan of `holder`'s page, if there is a holder.
 INTERNAL void ephemeron_await(thread *t, cycle_kind kind, ebb_ephemeron *e, word key, word tag);
 INTERNAL bool pair_await(thread *t, cycle_kind kind, word holder, word key, word gray_value);
-INTERNAL void ephemerons_wake(thread *t, cycle_kind kind, word key, word tag);
+// For any object that has been marked. True if some still wait for it, or may do so unheard.
+INTERNAL bool ephemerons_wake(thread *t, cycle_kind kind, word key, word tag);
 INTERNAL bool unheard_pairs_have_news(const ebb_heap *h, cycle_kind kind);
 INTERNAL bool unheard_pairs_rescan(ebb_heap *h, cycle_kind kind);   // False if there was no news.
 INTERNAL bool ephemerons_process_some(thread *t, cycle_kind kind);  // False when none is left.

@@ -1,7 +1,7 @@
 // Objects and their headers. An object is named by the address just after its header.
 //
 //   63      51    50        49       48    47           4    3        2        1        0
-//   | length | AWAITED | CONTENDED | LOCKED | type address | SPECIAL | PINNED | CHANGING | MOVED |
+//   | length | unused  | CONTENDED | LOCKED | type address | SPECIAL | PINNED | CHANGING | MOVED |
 //
 // During a pause, a header with MOVED set is instead the address to which the object has moved.
 #ifndef EBB_PRECISE_OBJECT_H
@@ -16,7 +16,6 @@
 #define HEADER_SPECIAL EBB_HEADER_SPECIAL
 #define HEADER_LOCKED (UINT64_C(1) << 48)
 #define HEADER_CONTENDED (UINT64_C(1) << 49)  // A thread may be parked until the monitor is free.
-#define HEADER_AWAITED (UINT64_C(1) << 50)    // An ephemeron may be waiting for this key's mark.
 
 // The library's own layouts that the collector traces.
 typedef struct {

@@ -55,6 +55,9 @@ static bool push_elements(tracer *m, word object, const ebb_type *type, size_t f
 static void trace_long_array(tracer *m, word object, const ebb_type *type, size_t from) {
   size_t length = object_length(object, header_load(object));
   if (length * type->element_size <= ARRAY_SLICE_BYTES) {  // Saves the divisions.
+    // It would end before the processor saw that it is read in order.
+    for (size_t at = 0; at < length * type->element_size; at += CACHE_LINE)
+      __builtin_prefetch((const char *)object + type->size + at);
     mark_elements(m, object, type, 0, length);
     return;
   }
@@ -92,16 +95,29 @@ static void call_trace_function(tracer *m, word object, bool is_rescan) {
 
 static void trace_marked(tracer *m, word object, bool is_rescan) {
   m->traced = object;
-  word header = SEQ_LOAD(*header_of(object));  // seq_cst: see ephemerons.c.
+  word header = header_load(object);
   const ebb_type *type = header_type(header);
-  if (header & HEADER_AWAITED)
-    ephemerons_wake(m->step.thread, m->step.kind, object, m->tag & GRAY_KEPT);
   if (!type->trace) {
     scan_struct(&m->visitor, object, header, mark_slot);
     if (type->element_mask) trace_long_array(m, object, type, 0);
   } else if (trace_begin(m->visitor.space, object)) {
     call_trace_function(m, object, is_rescan);
     trace_end(m->visitor.space, object);
+  }
+}
+
+static void trace_again(tracer *m, word object) {
+  if (SEQ_LOAD(m->visitor.space->has_awaited_keys))
+    ephemerons_wake(m->step.thread, m->step.kind, object, m->tag & GRAY_KEPT);
+  trace_marked(m, object, true);
+}
+
+NOINLINE void wake_keys_among(tracer *m, const word *items, size_t count) {
+  thread *t = m->step.thread;
+  for (const word *item = items; item < items + count; item++) {
+    if (!(*item & GRAY_ELEMENTS) &&
+        ephemerons_wake(t, m->step.kind, gray_address(*item), *item & GRAY_KEPT))
+      SEQ_ADD(judgement_of(t->heap, m->step.kind)->keys_found, 1);
   }
 }
 
@@ -129,8 +145,6 @@ NOINLINE void trace_uncommon(tracer *m, word item) {
     trace_long_array(m, object, type, (address - object - type->size) / type->element_size);
   } else if (!object_type(address)->trace || !((item & GRAY_CARD) || put_back(m, item))) {
     trace_marked(m, address, false);
-    if (header_load(address) & HEADER_AWAITED)  // It stays so while any pair is unheard.
-      SEQ_ADD(judgement_of(m->step.thread->heap, m->step.kind)->keys_found, 1);
   }
   m->tag = 0;
 }
@@ -139,7 +153,7 @@ NOINLINE void trace_uncommon(tracer *m, word item) {
 
 static void rescan_object(void *context, word object) {
   tracer *m = context;
-  if (!cell_is_condemned(m->visitor.space, object)) trace_marked(m, object, true);
+  if (!cell_is_condemned(m->visitor.space, object)) trace_again(m, object);
 }
 
 static void rescan_page(marker *step, uint32_t p) {
@@ -246,7 +260,7 @@ void mark_roots(thread *t, cycle_kind kind) {
 
 void mark_one(thread *t, word object) {
   tracer m = tracer_new(t, CYCLE_FULL);
-  trace_marked(&m, object, true);
+  trace_again(&m, object);
   tracer_finish(&m);
 }
 

@@ -38,6 +38,7 @@ INTERNAL void tracer_drain(marker *step);
 // ---- trace.c
 
 INTERNAL void trace_uncommon(tracer *m, word item);
+INTERNAL void wake_keys_among(tracer *m, const word *items, size_t count);
 
 // ---- weak.c
 

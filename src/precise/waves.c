@@ -106,11 +106,21 @@ ALWAYS_INLINE word *sift(tracer *m, sieve f, word holder, word *slot, word tag, 
 
 // ---- Arrays
 
+enum { LINE_SLOTS = CACHE_LINE / WORD_BYTES };
+
+ALWAYS_INLINE bool line_is_empty(word *slots) {
+  word any = 0;
+#pragma GCC unroll 8
+  for (size_t i = 0; i < LINE_SLOTS; i++) any |= os_load_beside_writer(slots + i);
+  return !any;
+}
+
 ALWAYS_INLINE word *sift_words(tracer *m, sieve f, word holder, word *slot, size_t count, word tag,
                                word *found) {
   word *end = slot + count;
+  bool may_be_empty = count >= RUN_SLOTS / 4;
   // A large array is often mostly empty.
-  while (count == RUN_SLOTS && slot < end && !os_load_beside_writer(slot)) slot++;
+  while (may_be_empty && end - slot >= LINE_SLOTS && line_is_empty(slot)) slot += LINE_SLOTS;
   for (; slot < end; slot++) found = sift(m, f, holder, slot, tag, found);
   return found;
 }
@@ -160,7 +170,7 @@ ALWAYS_INLINE word *sift_item(tracer *m, sieve f, word item, word *found) {
       UNLIKELY(item & (GRAY_ELEMENTS | GRAY_KEPT)) ? HEADER_SPECIAL : SEQ_LOAD(*header_of(object));
   const ebb_type *type = header_type(header);
   size_t length = header >> EBB_LENGTH_SHIFT;
-  if (UNLIKELY((header & (HEADER_SPECIAL | HEADER_AWAITED)) ||
+  if (UNLIKELY((header & HEADER_SPECIAL) ||
                (type->element_mask && (length > RUN_SLOTS || type->element_size != WORD_BYTES)))) {
     m->found = found;
     trace_uncommon(m, item);
@@ -209,6 +219,8 @@ static void follow_links(tracer *m) {
 
 ALWAYS_INLINE void trace_wave(marker *step, const word *items, size_t count) {
   tracer *m = tracer_of(step);
+  // seq_cst: see ephemerons.c.
+  if (UNLIKELY(SEQ_LOAD(m->visitor.space->has_awaited_keys))) wake_keys_among(m, items, count);
   switch (count <= NARROW_WAVE_ITEMS ? SIFT_WITH_BRANCHES : best_way(m->visitor.space)) {
     case SIFT_PLAIN: sift_wave(m, SIFT_PLAIN, items, count); break;
     case SIFT_TAGGED: sift_wave(m, SIFT_TAGGED, items, count); break;

@@ -1,5 +1,6 @@
 // A forked worker goes on sharing its parent's pages. Here a write to one of them faults.
 #include <signal.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -51,6 +52,24 @@ TEST_WITH("gc_threads=0", a_child_neither_fills_nor_marks_its_parents_pages) {
 TEST_WITH("gc_threads=0", nor_does_it_fill_or_empty_those_that_are_sparse) {
   skip_if_sanitized();
   share_pages(t, 1);
+}
+
+// The keys are reached only through their ephemerons' values, so each is waited for.
+TEST_WITH("gc_threads=0", nor_does_it_write_to_keys_that_are_waited_for) {
+  skip_if_sanitized();
+  node **keys = new_numbered_nodes(t, COUNT), *first = keys[0];
+  void **pairs = NULL;
+  EBB_ROOTS(t, keys, first, pairs);
+  pairs = new_refs(t, COUNT);
+  for (size_t i = 1; i < COUNT; i++) {
+    void *pair = ebb_ephemeron_new(t, keys[i - 1], keys[i]);
+    ebb_store(t, &pairs[i], pair);
+  }
+  ebb_collect(t, EBB_FULL);
+  static node *unrooted[COUNT];
+  memcpy(unrooted, keys, sizeof unrooted);
+  keys = NULL;
+  serve_in_a_child(t, unrooted);
 }
 
 static uint64_t moved_by_an_idle_collection(ebb_thread *t) {
