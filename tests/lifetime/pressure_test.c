@@ -154,6 +154,34 @@ TEST(native_memory_that_is_reported_without_a_thread_stays_in_bounds_too) {
   }
 }
 
+static void free_blob_later(ebb_thread *t, void *data) {
+  (void)data;
+  ebb_external_bytes(t, -(int64_t)MIB);
+  sem_post(&is_stuck);
+  await(t, &may_go_on);
+}
+
+// One cleaner runs for each two that fall due.
+TEST(native_memory_that_awaits_its_cleaners_does_not_pass_for_live) {
+  enum { ROUNDS = 20 };
+  const external_budget *budget = &precise_of(ebb_heap_of(t))->external.budget;
+  sem_init(&is_stuck, 0, 0);
+  sem_init(&may_go_on, 0, 0);
+  for (int round = 0; round < ROUNDS; round++) {
+    for (int i = 0; i < 2; i++) {
+      assert_non_null(ebb_cleaner_add(t, new_node(t, 0), free_blob_later, NULL));
+      ebb_heap_external_bytes(ebb_heap_of(t), MIB);
+    }
+    if (round) sem_post(&may_go_on);
+    if (round) await(t, &is_stuck);
+    ebb_collect(t, EBB_FULL);
+    if (!round) await(t, &is_stuck);
+  }
+  int64_t taken_for_live = budget->trigger - budget->growth;
+  for (int i = 0; i < 2 * ROUNDS; i++) sem_post(&may_go_on);
+  assert_in_range(taken_for_live, 0, 2 * MIB);
+}
+
 static void set_flag(ebb_thread *t, void *object, void *flag) {
   (void)t, (void)object, *(atomic_bool *)flag = true;
 }
