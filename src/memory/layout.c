@@ -61,9 +61,18 @@ size_t space_committed_bytes(space *s) {
   return PEEK(s->resident_blocks) * BLOCK_COST + PEEK(s->side_bytes) + pool_touched_bytes(&s->pool);
 }
 
+// No mapping can change during a call. The heap grows by dozens of such changes under its lock, and
+// each of those would wait for one more call.
+void space_prefault_cells(const space *s, word start, size_t bytes) {
+  for (size_t done = 0; done < bytes; done += HUGE_PAGE) {
+    for (unsigned attempt = 0; PEEK(s->lock.held); attempt++) os_back_off(attempt);
+    os_prefault(start + done, size_min(HUGE_PAGE, bytes - done));
+  }
+}
+
 void space_prefault(const space *s, word start, size_t bytes) {
   size_t first = granule_at(s, start) / 64, bitmap_bytes = bytes / BLOCK_BYTES * BLOCK_BITMAP_BYTES;
-  os_prefault(start, bytes);
+  space_prefault_cells(s, start, bytes);
   os_prefault((word)(s->allocated + first), bitmap_bytes);
   os_prefault((word)(s->old + first), bitmap_bytes);
   os_prefault((word)(s->pages + block_at(s, start)), bytes / BLOCK_BYTES * sizeof(page));

@@ -305,7 +305,7 @@ ALWAYS_INLINE bool mark_claim(uint64_t *bits, size_t granule, bool has_turn) {
 }
 
 // Found dead by either cycle, and not yet swept. What it points to may be gone.
-static inline bool cell_is_condemned(const space *s, word cell) {
+ALWAYS_INLINE bool cell_is_condemned(const space *s, word cell) {
   bool marks_are_final =
       s->phase == PHASE_PROCESSING ||
       (s->phase == PHASE_SWEEPING && s->pages[page_at(s, cell)].sweep_parity != s->sweep_parity);
@@ -329,7 +329,8 @@ INTERNAL void space_destroy(space *s);
 INTERNAL size_t space_limit(const space *s);  // Bytes of blocks that may be in use.
 INTERNAL bool space_can_overdraw(const space *s, size_t bytes);
 INTERNAL size_t space_committed_bytes(space *s);
-INTERNAL void space_prefault(const space *s, word start, size_t bytes);
+INTERNAL void space_prefault_cells(const space *s, word start, size_t bytes);
+INTERNAL void space_prefault(const space *s, word start, size_t bytes);  // With their tables.
 // Under `stress` or a memory checker, these guard memory that holds no object.
 INTERNAL void space_forbid(const space *s, word start, word end);
 static inline void space_allow(const space *s, word start, word end) {

@@ -109,9 +109,8 @@ static bool replace_buffer(unwind_notice *notice, cleanup_buffer *successor) {
   cleanup_buffer **link = link_to(ours, &newest), *next = NULL;
   bool is_listed = *link;
   if (is_listed) {
-    // An exception that has passed through C may have left its frame to be overwritten.
-    if (ours->__routine == run_unless_jumping && ours->__arg == notice)
-      notice->older = ours->__prev;
+    // An exception that has passed through C may have left a room to be overwritten.
+    if (ours == &notice->spare) notice->older = ours->__prev;
     if (successor) *successor = (cleanup_buffer){run_unless_jumping, notice, 0, notice->older};
     *link = next = successor ? successor : notice->older;
     notice->buffer = successor;

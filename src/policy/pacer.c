@@ -98,6 +98,13 @@ bool pacer_is_fragmented(const pacer *p, heap_usage now) {
   return now.footprint > most + p->stubborn && now.footprint - now.occupied > slack + p->stubborn;
 }
 
+// The cells that a young cycle has just freed are of the very sizes that are asked for. And if
+// moving is no help, that must not keep it collecting all the time.
+static bool wants_evacuation(const pacer *p, heap_usage now) {
+  now.occupied = size_min(now.footprint, now.occupied + size_less(p->recycled, now.taken));
+  return pacer_is_fragmented(p, now) && p->allocated + now.taken > headroom(p) / 3;
+}
+
 static bool will_retry(const pacer *p) { return p->probation.pays && p->probation.bytes; }
 
 static bool wants_full(const pacer *p) {
@@ -127,8 +134,7 @@ static bool young_is_due_beside(const pacer *p, heap_usage now) {
 cycle_kind pacer_cycle_due(const pacer *p, heap_usage now, cycle_kind running) {
   if (running == CYCLE_FULL) return young_is_due_beside(p, now) ? CYCLE_YOUNG : CYCLE_NONE;
   if (heap_is_brimming(p->live, p->limit)) return CYCLE_NONE;  // Until an allocation finds no room.
-  // If moving is no help, that must not keep it collecting all the time.
-  if (pacer_is_fragmented(p, now) && p->allocated + now.taken > headroom(p) / 3) return CYCLE_FULL;
+  if (wants_evacuation(p, now)) return CYCLE_FULL;
   cycle_kind kind = wants_full(p) ? CYCLE_FULL : CYCLE_YOUNG;
   if (young_cycles_are_cheap(p) && (kind == CYCLE_FULL || now.taken >= p->nursery)) return kind;
   size_t room = size_less(p->goal, size_less(now.occupied, now.taken));
@@ -240,6 +246,7 @@ void pacer_finish(pacer *p, cycle_kind kind, cycle_report report) {
   cycle->work_ns = report.work_ns;
   cycle->yield = (double)size_less(judged, report.survived) / (double)(report.work_ns + 1);
   p->allocated += report.allocated;
+  p->recycled = kind == CYCLE_YOUNG ? size_less(report.allocated, report.survived) : 0;
   if (kind == CYCLE_YOUNG) {
     learn_from_young(p, report);
   } else {

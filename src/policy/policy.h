@@ -116,6 +116,7 @@ typedef struct {
   size_t live;       // As the last full cycle found,
   size_t promoted;   // and what has grown old since.
   size_t allocated;  // Since then, in all.
+  size_t recycled;   // What the last cycle freed, if it was a young one.
   size_t stubborn;   // Free cells of pages that evacuation has had to pass over.
   double survival;   // The share of what it allocates that the program keeps.
   double rate;       // Bytes that it allocates in a nanosecond of its own.

@@ -62,10 +62,9 @@ static void zero_parked(thread *t, uint32_t first, uint32_t count) {
   buffers_of(t)->unmade_blocks = count;
   carrier_park(t->carrier);
   blocks_zero(s, first, count);
-  // Or the program would stall at each first touch. Each call keeps other threads from mapping.
+  // Or the program would stall at each first touch.
   if (!bit_test(s->dirty, first + count - 1) && count * BLOCK_BYTES <= PREFAULT_MOST)
-    for (size_t done = 0; done < count * BLOCK_BYTES; done += HUGE_PAGE)
-      os_prefault(block_start(s, first) + done, size_min(HUGE_PAGE, count * BLOCK_BYTES - done));
+    space_prefault_cells(s, block_start(s, first), count * BLOCK_BYTES);
   carrier_resume(t->carrier);
   buffers_of(t)->unmade_blocks = 0;
 }

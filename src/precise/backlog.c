@@ -48,7 +48,8 @@ void backlog_take_snapshot(ebb_heap *h, cycle_kind kind) {
         f->last_kept / (f->last_due + 1) * size_min(lifetime_of(h)->due.count, f->last_due);
   f->overdue = h->options.finalizers == EBB_FINALIZERS_MANUAL ? 0 : lifetime_of(h)->due.count;
   if (kind == CYCLE_FULL) {
-    f->was_behind = f->overdue && PEEK(f->run) != f->run_at_full_snapshot;
+    bool has_caught_up = SEQ_SWAP(f->has_caught_up, false);
+    f->was_behind = !has_caught_up && f->overdue && PEEK(f->run) != f->run_at_full_snapshot;
     f->run_at_full_snapshot = PEEK(f->run);
   }
   f->run_at_snapshot = PEEK(f->run);

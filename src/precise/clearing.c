@@ -16,7 +16,11 @@ bool pair_clear_if_dead(const space *s, word *key, word *value) {
 static void clear_pair(ebb_visitor *v, word *key, word *value) {
   pair_clear_if_dead(v->space, key, value);
 }
-static void clear_weak(ebb_visitor *v, word *slot) { clear_pair(v, slot, slot); }
+
+static void clear_weak(ebb_visitor *v, word *slot) {
+  word object = object_in(v->space, PEEK(*slot));
+  if (object && cell_is_condemned(v->space, object)) POKE(*slot, 0);
+}
 
 static ebb_visitor clearer_new(space *s) {
   return (ebb_visitor){.space = s,

@@ -227,7 +227,8 @@ typedef struct {
   uint64_t run;   // So far.
   int64_t began;  // The one that it is running.
   uint64_t run_at_snapshot, run_at_full_snapshot;
-  bool was_behind;             // At the full snapshot it had a backlog, and was not stuck.
+  bool has_caught_up;          // At some time since the full snapshot.
+  bool was_behind;             // It had not between the last two, though it was not stuck.
   size_t last_kept, last_due;  // By the last cycle that kept any: bytes, and all that was then due.
   size_t due_bytes;            // About how much the due ones held at the full snapshot.
   size_t overdue;              // What was due already at the last snapshot.

@@ -90,17 +90,19 @@ static void *spare_words_of(void **frame) {
   return *item % 8 == EBB_FRAME_VALUE + EBB_FRAME_HAS_SPARE ? item + 2 : NULL;
 }
 
-// In the newest root frame of any of its threads. One that has just been taken away is none of
-// them.
-static void *room_for_notice(carrier *c) {
-  void **newest = NULL;
+static thread *with_newer_frame(thread *a, thread *b) {
+  if (!b || !b->fast.roots || b->frames_are_void) return a;
+  return a && (word)a->fast.roots < (word)b->fast.roots ? a : b;
+}
+
+// In the newest root frame of any of its threads. After a jump, only that of the thread which has
+// been `restored` is known to be alive. The lock keeps a blocked one from being taken away.
+static void *room_for_notice(carrier *c, const thread *restored) {
   spin_lock(&c->lock);
-  const thread *blocked = c->blocked;
-  if (blocked) newest = blocked->fast.roots;
-  FOR_EACH_ACTIVE(t, c) {
-    if (t->fast.roots && (!newest || (word)t->fast.roots < (word)newest)) newest = t->fast.roots;
-  }
-  void *room = newest ? spare_words_of(newest) : NULL;
+  thread *newest = with_newer_frame(NULL, c->blocked);
+  FOR_EACH_ACTIVE(t, c) newest = with_newer_frame(newest, t);
+  bool is_usable = newest && (!restored || newest == restored) && !stacks_of(newest)->coroutine;
+  void *room = is_usable ? spare_words_of(newest->fast.roots) : NULL;
   spin_unlock(&c->lock);
   return room;
 }
@@ -110,7 +112,7 @@ void move_notice_off_frames(carrier *c) {
 }
 
 void move_notice_to_frames(carrier *c) {
-  if (c->awaits_unwinding) os_unwind_notice_move(c->notice, room_for_notice(c));
+  if (c->awaits_unwinding) os_unwind_notice_move(c->notice, room_for_notice(c, NULL));
 }
 
 // Started anew each time, so that it comes before any cleanup handler that has been pushed since.
@@ -119,7 +121,7 @@ void watch_for_unwinding(carrier *c) {
   FOR_EACH_ACTIVE(t, c) is_needed |= thread_has_frames(t);
   if (!is_needed || !c->notice) return;
   unwatch_for_unwinding(c);
-  os_unwind_notice_start(c->notice, room_for_notice(c), before_unwinding, c);
+  os_unwind_notice_start(c->notice, room_for_notice(c, NULL), before_unwinding, c);
   c->awaits_unwinding = true;
 }
 
@@ -134,8 +136,8 @@ void ebb_roots_restore_slow(ebb_thread *self, void *frame) {
   if (!thread_of(self)->frames_are_void) self->roots = frame;
   if (world_claim) claim_release(world_claim);
   carrier_move_on(c);
-  if (c->state == THREAD_PARKED)
-    move_notice_to_frames(c);
-  else
-    move_notice_off_frames(c);
+  if (!c->awaits_unwinding) return;
+  // Its frame may be going, or a jump may have dropped it.
+  os_unwind_notice_move(c->notice,
+                        c->state == THREAD_PARKED ? room_for_notice(c, thread_of(self)) : NULL);
 }

@@ -59,9 +59,19 @@ static void list_weak_holder(tracer *m) {
   m->listed_holder = holder;
 }
 
-static void mark_weak(ebb_visitor *v, word *slot) {
+static NOINLINE void mark_weak(ebb_visitor *v, word *slot) {
   word object = tracer_load((tracer *)v, slot);
   if (object && !is_live((tracer *)v, object)) list_weak_holder((tracer *)v);
+}
+
+// Most of what a big table holds lies on pages that are no concern of a young cycle's.
+static void mark_weak_if_young(ebb_visitor *v, word *slot) {
+  const space *s = v->space;
+  word object = object_in(s, os_load_beside_writer(slot));
+  if (object && (flags_at(s, object) & (s->judged_flag | PAGE_SPARSE)))
+    mark_weak(v, slot);
+  else
+    ((tracer *)v)->step.work++;
 }
 
 // A rescan would not find a pair that the program has overwritten meanwhile. So if that can happen
@@ -82,7 +92,7 @@ static void mark_pair(ebb_visitor *v, word *key_slot, word *value_slot) {
 }
 
 void tracer_judge_weak_slots(tracer *m) {
-  m->visitor.weak = mark_weak;
+  m->visitor.weak = m->step.kind == CYCLE_YOUNG ? mark_weak_if_young : mark_weak;
   m->visitor.pair = mark_pair;
   m->visitor.reference = mark_reference;
   m->visitor.ephemeron = mark_ephemeron;

@@ -22,6 +22,7 @@ static void run_batch(thread *t) {
     ebb_safepoint(&t->fast);
   }
   os_block_signals(EVERY_SIGNAL);
+  POKE(f->has_caught_up, true);
   SEQ_STORE(f->is_busy, false);
   bell_ring(&f->helper.changed);
 }
