@@ -93,7 +93,6 @@ void carrier_resume(carrier *c) {
     if (t->heap->front->thread_resumes) t->heap->front->thread_resumes(t);
     // Only now, since a marker may have been reading its frames.
     t->fast.is_parked = t->frames_are_void = false;
-
     thread_arm(t);
   }
 }

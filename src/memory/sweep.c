@@ -90,7 +90,6 @@ bool sweep_young_some(space *s, young_harvest *harvest) {
     page_count_old(s, claimed[i]);
     survived += (swept->old_count - before) * swept->cell_bytes;
     freed_by_retry += size_less(before + swept->retried, swept->old_count) * swept->cell_bytes;
-
     if (s->is_on_probation && swept->old_count) chore_add(s, CHORE_PROBATION, claimed[i]);
   }
   COUNT(harvest->survived, survived);

@@ -31,6 +31,9 @@ enum {
   RECHECKS_MOST = 32,         // Of the survival, in one full cycle that is behind.
   RETRIED_BYTES_PER_NS = 64,  // What their bitmaps cost, besides the marking.
   FRAGMENTED_PARTS = 8,       // Of the goal, by which free cells may take the heap past it.
+  // With less than this part of the limit left, a program that is slowed so much is better told.
+  CRAWLING_ROOM_PARTS = 16,
+  CRAWLING_SLOWDOWN = 128,
 };
 
 static size_t scaled_by(size_t bytes, double factor) {
@@ -90,19 +93,23 @@ pacer pacer_new(size_t limit, unsigned markers, size_t percent) {
 
 // ---- When
 
-// Free cells of sizes that are no longer asked for have taken it past its goal.
-bool pacer_is_fragmented(const pacer *p, heap_usage now) {
-  size_t slack = p->goal / FRAGMENTED_PARTS;
-  // Near the limit it has to act sooner, since moving takes room as well.
-  size_t most = p->goal + size_min(slack, size_less(p->limit, p->goal) / 4);
-  return now.footprint > most + p->stubborn && now.footprint - now.occupied > slack + p->stubborn;
+// Free cells of sizes that are no longer asked for have taken it so far past its goal.
+static bool has_holes_past_goal(const pacer *p, heap_usage now, size_t excess) {
+  return now.footprint > p->goal + excess + p->stubborn &&
+         now.footprint - now.occupied > p->goal / FRAGMENTED_PARTS + p->stubborn;
 }
 
-// The cells that a young cycle has just freed are of the very sizes that are asked for. And if
+// Near the limit it has to act sooner, since moving takes room as well.
+bool pacer_is_fragmented(const pacer *p, heap_usage now) {
+  return has_holes_past_goal(
+      p, now, size_min(p->goal / FRAGMENTED_PARTS, size_less(p->limit, p->goal) / 4));
+}
+
+// A little excess is no reason for a cycle of its own: a nursery's holes come to that. And if
 // moving is no help, that must not keep it collecting all the time.
 static bool wants_evacuation(const pacer *p, heap_usage now) {
-  now.occupied = size_min(now.footprint, now.occupied + size_less(p->recycled, now.taken));
-  return pacer_is_fragmented(p, now) && p->allocated + now.taken > headroom(p) / 3;
+  return has_holes_past_goal(p, now, p->goal / FRAGMENTED_PARTS) &&
+         p->allocated + now.taken > headroom(p) / 3;
 }
 
 static bool will_retry(const pacer *p) { return p->probation.pays && p->probation.bytes; }
@@ -246,7 +253,7 @@ void pacer_finish(pacer *p, cycle_kind kind, cycle_report report) {
   cycle->work_ns = report.work_ns;
   cycle->yield = (double)size_less(judged, report.survived) / (double)(report.work_ns + 1);
   p->allocated += report.allocated;
-  p->recycled = kind == CYCLE_YOUNG ? size_less(report.allocated, report.survived) : 0;
+
   if (kind == CYCLE_YOUNG) {
     learn_from_young(p, report);
   } else {
@@ -260,6 +267,12 @@ void pacer_finish(pacer *p, cycle_kind kind, cycle_report report) {
     p->allocated = 0;
   }
   resize(p);
+}
+
+bool pacer_is_crawling(const pacer *p, cycle_report full) {
+  double missed = (double)full.work_ns * p->rate;
+  return full.survived > p->limit - p->limit / CRAWLING_ROOM_PARTS &&
+         (double)(p->allocated + full.allocated) * CRAWLING_SLOWDOWN < missed;
 }
 
 // ---- Memory

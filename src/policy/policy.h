@@ -35,13 +35,15 @@ static inline unsigned workers_for(int gc_threads, unsigned cores) {
 // empty.
 #define PREFAULT_MOST (256 * MIB)
 
+enum { BORROWED_WASTE_PARTS = 8, SCARCE_PARTS = 128 };
+
 // With no block left, an object may take a larger cell. The rest of that is lost while it lives.
 static inline size_t borrowed_bytes_most(size_t cell_bytes, bool is_last_chance) {
-  return cell_bytes + (is_last_chance ? cell_bytes : cell_bytes / 8);
+  return cell_bytes + (is_last_chance ? cell_bytes : cell_bytes / BORROWED_WASTE_PARTS);
 }
 
 static inline bool blocks_are_scarce(size_t footprint, size_t limit) {
-  return footprint > limit - limit / 128;
+  return footprint > limit - limit / SCARCE_PARTS;
 }
 
 // For one allocation, while other threads take the room that is made.
@@ -116,7 +118,6 @@ typedef struct {
   size_t live;       // As the last full cycle found,
   size_t promoted;   // and what has grown old since.
   size_t allocated;  // Since then, in all.
-  size_t recycled;   // What the last cycle freed, if it was a young one.
   size_t stubborn;   // Free cells of pages that evacuation has had to pass over.
   double survival;   // The share of what it allocates that the program keeps.
   double rate;       // Bytes that it allocates in a nanosecond of its own.
@@ -159,6 +160,7 @@ INTERNAL bool pacer_is_behind(const pacer *p, cycle_kind kind, heap_usage now, s
 INTERNAL size_t pacer_bytes_to_pay_for(const pacer *p, cycle_kind kind, size_t taken);
 INTERNAL double pacer_overshoot(const pacer *p, heap_usage now);  // In headrooms.
 INTERNAL void pacer_finish(pacer *p, cycle_kind kind, cycle_report report);
+INTERNAL bool pacer_is_crawling(const pacer *p, cycle_report full);  // Before pacer_finish.
 INTERNAL bool pacer_is_fragmented(const pacer *p, heap_usage now);
 INTERNAL bool pacer_may_move_all(const pacer *p, heap_usage now);  // In a compaction.
 INTERNAL bool pacer_is_short(const pacer *p, heap_usage now);  // Every free cell is worth having.

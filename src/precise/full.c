@@ -73,7 +73,6 @@ bool full_process_some(thread *t, bool is_hurried) {
 static void start_sweeping(pause_record *p) {
   ebb_heap *h = p->owner->heap;
   lifetime *l = lifetime_of(h);
-
   due_publish(l, &l->becoming_due);
   enter_phase(p, PHASE_SWEEPING);
   FOR_EACH_AWAKE(t, &h->world) buffers_retire(t);
@@ -127,7 +126,8 @@ static void end_sweeping(pause_record *p) {
   report.kept += precise_of(h)->finalizer.due_bytes + lifetime_of(h)->due.count * sizeof(entry);
   // Free entries are room too, once they have been packed.
   size_t spare = (h->entries.capacity - h->entries.count) * sizeof(entry);
-  h->space.is_full = heap_is_brimming(report.survived, h->pacer.limit + spare);
+  h->space.is_full = heap_is_brimming(report.survived, h->pacer.limit + spare) ||
+                     (h->full.cause == CAUSE_FULL_HEAP && pacer_is_crawling(&h->pacer, report));
   remember_cycle(h, report);
   pacer_finish(&h->pacer, CYCLE_FULL, report);
   renew_external_budget(h);

@@ -54,16 +54,25 @@ static word take_after_last_resort(thread *t, room_wanted wanted) {
   return 0;
 }
 
+// What is under way may be enough, and a young cycle is the cheapest to begin.
+static word take_without_new_full_cycle(thread *t, room_wanted wanted) {
+  const space *s = t->space;
+  word taken = 0;
+  const young_cycle *young = &precise_of(t->heap)->young;
+  for (uint64_t running = young->started;
+       young->finished < running &&
+       cycle_drive(t, CAUSE_FULL_HEAP, INTENT_FINISH_YOUNG, EBB_FOREVER);)
+    if ((taken = wanted.take(t, wanted.request, false))) return taken;
+  bool skips_young = t->heap->pacer.young_rest && s->phase == PHASE_IDLE;
+  bool can_stop = skips_young || cycle_run_young(t, CAUSE_FULL_HEAP);
+  while (!(taken = wanted.take(t, wanted.request, false)) && can_stop && s->phase != PHASE_IDLE)
+    can_stop = cycle_drive(t, CAUSE_FULL_HEAP, INTENT_ADVANCE, EBB_FOREVER);
+  return taken;
+}
+
 static word take_after_collecting(thread *t, room_wanted wanted) {
   ebb_heap *h = t->heap;
-  word taken = 0;
-  if (!h->space.is_full) {
-    bool skips_young = h->pacer.young_rest && h->space.phase == PHASE_IDLE;
-    bool can_stop = skips_young || cycle_run_young(t, CAUSE_FULL_HEAP);
-    while (!(taken = wanted.take(t, wanted.request, false)) && can_stop &&
-           h->space.phase != PHASE_IDLE)
-      can_stop = cycle_drive(t, CAUSE_FULL_HEAP, INTENT_ADVANCE, EBB_FOREVER);
-  }
+  word taken = h->space.is_full ? 0 : take_without_new_full_cycle(t, wanted);
   if (taken || !cycle_run(t, CAUSE_FULL_HEAP, EBB_FOREVER)) return taken;
   if (h->space.phase == PHASE_IDLE) entries_trim(t);
   unsigned *stalls = &precise_of(h)->brimming_stalls;

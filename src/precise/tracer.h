@@ -13,8 +13,8 @@ typedef struct {
   bool is_in_long_object;  // Whose slots evacuation will not update.
   word traced;             // The object whose slots are being read beside its writers, or 0.
 
-  word *found;  // The end of the thread's `found`: objects that are yet to be shaded, with their
-                // tags.
+  // The end of the thread's `found`: objects that are yet to be shaded, with their tags.
+  word *found;
 
   word listed_holder;
   stack weak_holders;

@@ -30,16 +30,15 @@ void snapshot_take(pause_record *p, cycle_kind kind, pause_cause cause) {
                          .start = p->start,
                          .delayed_before = delayed,
                          .taken = SEQ_SWAP(w->taken_bytes, 0),  // Any thread may add to it.
-
                          .allocated = w->allocated_bytes - young->allocated_before,
                          .allocated_before = w->allocated_bytes,
                          .first_pause = h->pause_number};
 
   backlog_take_snapshot(h, kind);
   h->progress[CYCLE_YOUNG] = (cycle_progress){0};
-  bool may_defer = kind == CYCLE_YOUNG && h->space.phase == PHASE_IDLE &&
-                   (cause == CAUSE_ALLOCATION || cause == CAUSE_FULL_HEAP);
-  probation_take_snapshot(h, pacer_start_probation(&h->pacer, may_defer, young->taken));
+  bool may_use_probation = kind == CYCLE_YOUNG && h->space.phase == PHASE_IDLE &&
+                           (cause == CAUSE_ALLOCATION || cause == CAUSE_FULL_HEAP);
+  probation_take_snapshot(h, pacer_start_probation(&h->pacer, may_use_probation, young->taken));
   space_take_snapshot(&h->space, kind == CYCLE_FULL);
   entries_take_snapshot(&h->entries);
   if (!cycle_is_marking(h, CYCLE_FULL)) h->space.has_awaited_keys = false;

@@ -18,7 +18,6 @@ void thread_forget_callbacks(thread *t) {
 
 static void forget_stacks(thread *t) {
   sleeper_settle(t);  // Under musl this is the first that is known of its end.
-
   thread_forget_frames(t);
   thread_forget_callbacks(t);
   stacks_of(t)->coroutine = 0;

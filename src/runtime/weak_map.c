@@ -78,7 +78,6 @@ static bool weak_map_needs_rebuilding(const ebb_weak_map *map) {
 
 static ebb_status weak_map_insert(thread *t, ebb_weak_map *map, void *key, void *value) {
   EBB_ROOTS(&t->fast, map, key, value);
-
   if (weak_map_needs_rebuilding(map) && !weak_map_rebuild(t, map)) return EBB_ENOMEM;
   map_entry *e = (map_entry *)allocate_builtin(t, &map_entry_type);
   if (!e) return EBB_ENOMEM;

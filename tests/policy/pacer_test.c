@@ -300,4 +300,30 @@ TEST_WITHOUT_HEAP(every_size_has_the_smallest_class_that_fits_and_wastes_at_most
   }
 }
 
+static pacer near_the_limit(size_t live) {
+  pacer p = pacer_new(320 * MIB, 1, 0);
+  pacer_finish(&p, CYCLE_FULL, (cycle_report){.survived = live});
+  p.rate = 1;
+  return p;
+}
+
+TEST_WITHOUT_HEAP(a_nurserys_holes_near_the_limit_call_for_no_full_cycle_of_their_own) {
+  pacer p = near_the_limit(200 * MIB);
+  p.goal = 300 * MIB;
+  heap_usage now = {.footprint = p.goal + 10 * MIB, .occupied = 240 * MIB, .taken = 40 * MIB};
+  assert_true(pacer_is_fragmented(&p, now));
+  assert_int_not_equal(pacer_cycle_due(&p, now, CYCLE_NONE), CYCLE_FULL);
+}
+
+static bool crawls(size_t live, size_t allocated) {
+  pacer p = near_the_limit(live);
+  return pacer_is_crawling(&p, (cycle_report){allocated, live, .work_ns = SECOND});
+}
+
+TEST_WITHOUT_HEAP(a_program_crawls_only_if_it_is_both_nearly_out_of_room_and_nearly_stopped) {
+  assert_true(crawls(305 * MIB, 4 * MIB));
+  assert_false(crawls(305 * MIB, 15 * MIB));
+  assert_false(crawls(295 * MIB, 4 * MIB));
+}
+
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }
