@@ -116,7 +116,11 @@ size_t blocks_allowed(const space *s) {
 static void keep_resident_within_limit(space *s) {
   for (bool released = true; released && s->resident_blocks * BLOCK_BYTES > space_limit(s);) {
     uint32_t first = 0, count = withdraw_warm_run(s, &first);
-    if (!count) return;
+    if (!count && !s->quarantined_blocks) return;
+    if (!count) {
+      leave_quarantine(s);  // A compaction may have left more there than the limit has room for.
+      continue;
+    }
     released = release_run(s, first, count);
     return_run(s, first, count, released);
   }
