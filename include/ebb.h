@@ -76,6 +76,8 @@ typedef struct ebb_options {
   char profile[EBB_PATH_MAX];
   size_t profile_rate;  // Mean bytes between samples.
 
+  ebb_switch count_external;  // Whether heap_max counts what ebb_external_bytes reports.
+
   uint64_t reserved_[32] EBB_OPTIONAL_;  // Zero. Later releases take their options from here.
 } ebb_options;
 
@@ -144,6 +146,20 @@ ebb_heap *ebb_heap_of(const ebb_thread *t);
 // Ends the target's present or next monitor or queue wait with EBB_EINTERRUPTED. From any thread.
 void ebb_interrupt(ebb_thread *target);
 
+// ---- Control
+
+// These nest, and any thread may call them. Meanwhile the heap collects only if it is asked to, or
+// is at heap_max. EBB_ESTATE if it is not suspended.
+void ebb_suspend_collection(ebb_heap *heap);
+ebb_status ebb_resume_collection(ebb_heap *heap);
+// Safepoint. Does up to `ns` of the collector's work now. Returns 1 if there is more worth doing.
+// At 0, no cycle is under way.
+int ebb_step(ebb_thread *t, int64_t ns);
+// What heap_max counts, less the collector's tables. It is cheap, and moves in steps of some KiB.
+size_t ebb_bytes_in_use(const ebb_heap *heap);
+// Safepoint. Changes heap_max, headroom or pause, given as for ebb_options_parse: all or none.
+ebb_status ebb_heap_configure(ebb_heap *heap, const char *text);
+
 // ---- Types and allocation (static types: see ebb/types.h)
 
 extern const ebb_type ebb_refs_type, ebb_bytes_type;
@@ -170,7 +186,8 @@ typedef struct ebb_type_spec {
   ebb_destructor_fn destructor;
   size_t alignment;  // 0, 8 or 16.
   void *host;
-  uint64_t reserved_[8] EBB_OPTIONAL_;  // Zero, as in an ebb_type.
+  ebb_trace_elements_fn trace_elements EBB_OPTIONAL_;
+  uint64_t reserved_[7] EBB_OPTIONAL_;  // Zero, as in an ebb_type.
 } ebb_type_spec;
 
 // Copies all that `spec` points to. Each instance keeps `owner` alive; the owner stops moving, and
@@ -192,16 +209,27 @@ EBB_INLINE const ebb_type *ebb_type_of(const void *object);
 // A trace function may run on any thread, more than once and on a zeroed object. It visits each
 // slot once per call, and reads another object only at the address that a visit returns (with tag
 // or box removed; a word that is no object comes back as it is).
+//
+// A type's `trace_elements` is one for the elements from `from` up to `to`. Calls for different
+// elements may run at once. Unless the type is an array or ends in one, `to` may be past the end.
 
 void *ebb_visit(ebb_visitor *v, void *slot);
 // A plain pointer to anywhere inside an object, the traced one included, or outside the heap.
 void *ebb_visit_interior(ebb_visitor *v, void *slot);
-// Keeps nothing alive, and is zeroed once its object is dead. Read it with ebb_weak_load.
-void ebb_visit_weak(ebb_visitor *v, void *slot);
+// These keep nothing alive, and return 1 from the call that zeroes the slot.
+// Zeroed once its object is dead, and so after any finalizer. Read it with ebb_weak_load.
+int ebb_visit_weak(ebb_visitor *v, void *slot);
+// Zeroed before finalizers run, as a weak reference is. Read it with ebb_short_weak_load.
+int ebb_visit_short_weak(ebb_visitor *v, void *slot);
 // The key is a weak slot; the value lives as long as the key does and is zeroed with it.
 // Read the key with ebb_weak_load and, if it is there, the value plainly.
-void ebb_visit_ephemeron(ebb_visitor *v, void *key_slot, void *value_slot);
+int ebb_visit_ephemeron(ebb_visitor *v, void *key_slot, void *value_slot);
 void *ebb_weak_load(ebb_thread *t, const void *slot);
+void *ebb_short_weak_load(ebb_thread *t, const void *slot);
+// Zeroes now whichever of the object's weak slots are to be. Until the next safepoint no more are,
+// and the loads above give just what a slot holds. ebb_will_change does as much.
+void ebb_will_read(ebb_thread *t, void *object);
+void ebb_will_read_elements(ebb_thread *t, void *object, size_t from, size_t count);
 
 // ---- Roots
 //
@@ -269,6 +297,8 @@ void ebb_store_value(ebb_thread *t, const ebb_type *type, void *to, const void *
 // Call before writing: `object` then takes plain stores until the next safepoint. An object with a
 // trace function is changed in no other way.
 EBB_INLINE void ebb_will_change(ebb_thread *t, void *object);
+// The same for some of what its type's `trace_elements` visits. It costs as much in any length.
+EBB_INLINE void ebb_will_change_elements(ebb_thread *t, void *object, size_t from, size_t count);
 // Counted. An open object is a root, takes plain stores and is rescanned at each pause.
 ebb_status ebb_open(ebb_thread *t, void *object);
 ebb_status ebb_close(ebb_thread *t, void *object);
@@ -320,6 +350,7 @@ ebb_cleaner *ebb_cleaner_add(ebb_thread *t, void *object, void (*run)(ebb_thread
                              void *data);
 void ebb_cleaner_run(ebb_thread *t, ebb_cleaner *cleaner);  // Now, at most once.
 void ebb_run_finalizers(ebb_thread *t);  // Returns when all that is pending has run.
+size_t ebb_run_some_finalizers(ebb_thread *t, size_t most);  // Returns how many have run.
 int ebb_finalizers_pending(ebb_thread *t);
 // For shutdown: runs every registered finalizer and cleaner, whether its object is alive or not.
 void ebb_finalize_all(ebb_thread *t);
@@ -327,10 +358,14 @@ void ebb_finalize_all(ebb_thread *t);
 // Native memory that objects own; brings collection sooner. Destructors use the second form.
 void ebb_external_bytes(ebb_thread *t, int64_t change);
 void ebb_heap_external_bytes(ebb_heap *heap, int64_t change);
+// Safepoint. Adds them too, but under count_external only if heap_max has room: else EBB_ENOMEM.
+ebb_status ebb_external_reserve(ebb_thread *t, size_t bytes);
 
 // ---- Identity and values
 
 uint32_t ebb_hash(ebb_thread *t, void *object);  // By identity, or for a value by its fields.
+// Never 0 and never used again in this heap, and it keeps nothing alive. 0 on failure.
+uint64_t ebb_object_id(ebb_thread *t, void *object);
 int ebb_same(ebb_thread *t, const void *a, const void *b);
 // The same two for unboxed values; a boxed value may be passed as well.
 uint32_t ebb_value_hash(ebb_thread *t, const ebb_type *type, const void *value);

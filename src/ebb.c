@@ -57,6 +57,7 @@
 #include "precise/buffers.c"
 #include "precise/cards.c"
 #include "precise/change.c"
+#include "precise/pieces.c"
 #include "precise/checks.c"
 #include "precise/clearing.c"
 #include "precise/compact.c"
@@ -106,6 +107,7 @@
 #include "inspect/reports.c"
 #include "inspect/verify.c"
 #include "api/heap.c"
+#include "api/control.c"
 #include "api/threads.c"
 // clang-format on
 // NOLINTEND(bugprone-suspicious-include)

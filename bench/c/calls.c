@@ -71,6 +71,12 @@ static void queries(Thread *t) {
   TIME_CHECKED(ebb_options_parse, &options, "pause=1ms,heap_max=1G");
   TIME_AS("ebb_heap_stats", BATCH, USE(ebb_heap_stats(heap).live_bytes));
   TIME_VALUE(ebb_is_heap_pointer, heap, old[i]);
+  TIME_VALUE(ebb_bytes_in_use, heap);
+  TIME(ebb_suspend_collection, heap);
+  TIME_CHECKED(ebb_resume_collection, heap);
+  TIME_CHECKED(ebb_heap_configure, heap, "pause=1ms");
+  TIME_VALUE(ebb_step, t, 0);
+  TIME_CHECKED(ebb_external_reserve, t, 0);
   TIME_VALUE(ebb_length, old[i]);
   TIME_VALUE(ebb_type_of, old[i]);
   TIME_VALUE(ebb_current, heap);
@@ -172,6 +178,23 @@ static void barriers(Thread *t) {
   TIME_AS("ebb_will_change, again", BATCH, ebb_will_change(t, old[i]));
 }
 
+static void trace_row(ebb_visitor *v, void *object, size_t from, size_t to) {
+  for (size_t i = from; i < to; i++) ebb_visit(v, (void **)object + i);
+}
+
+static void elements(Thread *t) {
+  enum { STRIDE = 1000 };
+  static const ebb_type row_type = {EBB_ARRAY_LAYOUT(Point), .trace_elements = trace_row};
+  void *row = made[0] = must(ebb_new_array(t, &row_type, (size_t)BATCH * STRIDE));
+  ebb_collect(t, EBB_YOUNG);
+  TIME_AS("ebb_will_change_elements, first", BATCH,
+          ebb_will_change_elements(t, row, (size_t)i * STRIDE, 1));
+  TIME_AS("ebb_will_change_elements, again", BATCH,
+          ebb_will_change_elements(t, row, (size_t)i * STRIDE, 1));
+  TIME(ebb_will_read, t, old[i]);
+  TIME(ebb_will_read_elements, t, row, (size_t)i * STRIDE, 1);
+}
+
 static void references(Thread *t) {
   ebb_queue *queue = must(ebb_queue_new(t));
   EBB_ROOTS(t, queue);
@@ -216,6 +239,7 @@ static void finalization(Thread *t) {
   TIME(ebb_cleaner_run, t, made[i]);
   TIME_VALUE(ebb_finalizers_pending, t);
   TIME(ebb_run_finalizers, t);
+  TIME_VALUE(ebb_run_some_finalizers, t, 1);
   TIME_CHECKED(ebb_finalizer_add, t, old[i], finalize_nothing, NULL);
   TIME_AS("ebb_finalize_all, of a batch", 1, ebb_finalize_all(t));
 }
@@ -234,6 +258,8 @@ static void identity(Thread *t) {
   Point point = {old[0], 1}, same = point;
   TIME_AS("ebb_hash, first", BATCH, USE(ebb_hash(t, made[i])));
   TIME_AS("ebb_hash, old", BATCH, USE(ebb_hash(t, old[i])));
+  TIME_AS("ebb_object_id, first", BATCH, USE(ebb_object_id(t, made[i])));
+  TIME_AS("ebb_object_id, again", BATCH, USE(ebb_object_id(t, made[i])));
   TIME_VALUE(ebb_same, t, old[i], old[0]);
   TIME_VALUE(ebb_value_hash, t, &point_type, &point);
   TIME_VALUE(ebb_value_same, t, &point_type, &point, &same);
@@ -259,7 +285,8 @@ static void monitors(Thread *t) {
 
 // The visits can only be made from a trace function, so one times them where it is called.
 typedef struct {
-  void *strong[BATCH], *interior[BATCH], *weak[BATCH], *keys[BATCH], *values[BATCH];
+  void *strong[BATCH], *interior[BATCH], *weak[BATCH], *short_weak[BATCH], *keys[BATCH],
+      *values[BATCH];
 } Slots;
 
 static int visits_wanted;
@@ -275,6 +302,7 @@ static void trace_slots(ebb_visitor *v, void *object) {
   VISIT(ebb_visit, &slots->strong[i]);
   VISIT(ebb_visit_interior, &slots->interior[i]);
   VISIT(ebb_visit_weak, &slots->weak[i]);
+  VISIT(ebb_visit_short_weak, &slots->short_weak[i]);
   VISIT(ebb_visit_ephemeron, &slots->keys[i], &slots->values[i]);
 }
 
@@ -283,10 +311,12 @@ static void visits(Thread *t) {
   Slots *slots = must(ebb_new(t, &slots_type));
   EBB_ROOTS(t, slots);
   for (int i = 0; i < BATCH; i++) {
+    slots->short_weak[i] = old[i];
     slots->strong[i] = slots->weak[i] = slots->keys[i] = slots->values[i] = old[i];
     slots->interior[i] = &old[i]->value;
   }
   TIME_VALUE(ebb_weak_load, t, &slots->weak[i]);
+  TIME_VALUE(ebb_short_weak_load, t, &slots->short_weak[i]);
   visits_wanted = 1;
   ebb_collect(t, EBB_YOUNG);
   visits_wanted = 0;
@@ -312,9 +342,9 @@ static int ascending(const void *a, const void *b) {
 
 int main(int argc, char **argv) {
   static void (*const groups[])(Thread *) = {
-      queries,  thread_states, allocation,       roots,        handles_and_pins, coroutines,
-      barriers, references,    weak_tables,      finalization, side_tables,      identity,
-      monitors, heaps,         young_collection, visits};
+      queries,  thread_states,    allocation,  roots,        handles_and_pins, coroutines, barriers,
+      elements, references,       weak_tables, finalization, side_tables,      identity,   monitors,
+      heaps,    young_collection, visits};
   Thread *t = peer_init();
   root_add(t, &old);
   root_add(t, &ballast);

@@ -25,6 +25,7 @@ enum {
   EBB_SIZE_CLASSES = 161,
   EBB_CELL_KINDS = 3,  // The first holds no references, and the second does.
   EBB_CARD_SHIFT = 9,
+  EBB_WHOLE_ELEMENTS = 256,  // An object with no more than these is traced whole.
 };
 
 // Where a thread takes objects of one size and kind.
@@ -68,6 +69,7 @@ void *ebb_new_in_next_hole(ebb_thread *t, uintptr_t header, size_t kind_and_word
 void *ebb_new_slow(ebb_thread *t, const ebb_type *type, size_t length);
 void ebb_store_slow(ebb_thread *t, void *slot, void *value);
 void ebb_will_change_slow(ebb_thread *t, void *object);
+void ebb_will_change_elements_slow(ebb_thread *t, void *object, size_t from, size_t count);
 void ebb_safepoint_slow(ebb_thread *t);
 void ebb_roots_restore_slow(ebb_thread *t, void *frame);
 
@@ -77,14 +79,16 @@ typedef uintptr_t __attribute__((may_alias)) ebb_word_;
 #define EBB_MAY_RUN_(t) __atomic_load_n(&(t)->may_run, __ATOMIC_RELAXED)
 // relaxed: the type and length never change, and the slow paths read the flags again.
 #define EBB_HEADER_(object) __atomic_load_n((const ebb_word_ *)(object)-1, __ATOMIC_RELAXED)
+#define EBB_HAS_TRACER_(type) ((type)->trace || (type)->trace_elements)
 #define EBB_IS_TRACED_(type) \
-  (((type)->slot_mask | (type)->element_mask) || (type)->trace || (type)->owner)
-#define EBB_IS_SPECIAL_(type) \
-  ((type)->trace || (type)->owner || (((type)->slot_mask | (type)->element_mask) & EBB_MASK_FAR_))
+  (((type)->slot_mask | (type)->element_mask) || EBB_HAS_TRACER_(type) || (type)->owner)
+#define EBB_IS_SPECIAL_(type)                \
+  (EBB_HAS_TRACER_(type) || (type)->owner || \
+   (((type)->slot_mask | (type)->element_mask) & EBB_MASK_FAR_))
 #define EBB_IS_INLINE_(type)                                                                \
   (((type)->flags & ~(uint32_t)(EBB_TYPE_VALUE_ | EBB_TYPE_ARRAY_)) == EBB_TYPE_CHECKED_ && \
    !(type)->finalizer && !(type)->destructor && !(type)->alignment &&                       \
-   !((type)->trace && ((type)->slot_mask | (type)->element_mask)))
+   !(EBB_HAS_TRACER_(type) && ((type)->slot_mask | (type)->element_mask)))
 
 EBB_INLINE ebb_heap *ebb_heap_create(const ebb_options *options) {
   return ebb_heap_create_checked(options, EBB_ABI);
@@ -155,6 +159,14 @@ EBB_INLINE void ebb_will_change(ebb_thread *t, void *object) {
   // acquire: pairs with the release that set the flag, after which nobody traces the object.
   if (!(__atomic_load_n((ebb_word_ *)object - 1, __ATOMIC_ACQUIRE) & EBB_HEADER_CHANGING))
     ebb_will_change_slow(t, object);
+}
+
+EBB_INLINE void ebb_will_change_elements(ebb_thread *t, void *object, size_t from, size_t count) {
+  if ((uintptr_t)object - t->base >= t->heap_bytes) return;
+  // acquire: as above.
+  if (!(__atomic_load_n((ebb_word_ *)object - 1, __ATOMIC_ACQUIRE) & EBB_HEADER_CHANGING) ||
+      (from | count) >= EBB_WHOLE_ELEMENTS)
+    ebb_will_change_elements_slow(t, object, from, count);
 }
 
 EBB_INLINE ebb_roots_mark ebb_roots_save(ebb_thread *t) {

@@ -65,6 +65,7 @@ static void precise_init(ebb_heap *h) {
   precise->verify = precise->checks_calls ? verify_or_die : NULL;
   precise->young.start = precise->past[CYCLE_FULL].ended = os_now();
   precise->external.budget = external_budget_after_sweep(&h->pacer, 0, 0);
+  if (h->options.count_external == EBB_ON) h->space.external_bytes = &precise->external.bytes;
   precise->finalizer.host_signals = os_blocked_signals();
   lifetime_init(h);
   finalizer_thread_init(h);
@@ -180,4 +181,15 @@ void ebb_external_bytes(ebb_thread *self, int64_t change) {
   check_call(t, NULL, __func__);
   external_add(t->heap, change);
   if (change > 0) buffers_owe(t, (size_t)change);
+}
+
+ebb_status ebb_external_reserve(ebb_thread *self, size_t bytes) {
+  thread *t = thread_of(self);
+  safepoint(t);
+  if (bytes > INT64_MAX || !make_room_for_external(t, bytes))
+    return fail(EBB_ENOMEM,
+                "out of memory for %zu external bytes: %zu bytes are in use, and heap_max is %zu",
+                bytes, ebb_bytes_in_use(t->heap), t->space->heap_max);
+  buffers_owe(t, bytes);
+  return EBB_OK;
 }

@@ -1,6 +1,8 @@
 // Making a heap, and what can be said of it as a whole.
 #include "engine/heap.h"
 
+static int64_t goal_for(int64_t pause_ns) { return pause_ns == EBB_NONE ? EBB_FOREVER : pause_ns; }
+
 ebb_heap *heap_new(const front_end *front, const ebb_options *options) {
   if (!fork_handlers_install()) {
     fail(EBB_ENOMEM, "the process has no fork handler left for ebb");
@@ -21,12 +23,22 @@ ebb_heap *heap_new(const front_end *front, const ebb_options *options) {
   h->entries.space = &h->space;
   h->world.always_polls = h->options.stress;
   h->world.cores = os_core_count();
-  h->pause_goal = h->options.pause_ns == EBB_NONE ? EBB_FOREVER : h->options.pause_ns;
+  h->pause_goal = goal_for(h->options.pause_ns);
   h->full.breakpoint = PHASE_NONE;
   h->workers.wanted = workers_for(h->options.gc_threads, h->world.cores);
   workers_init(h);
   h->pacer = pacer_new(space_limit(&h->space), h->workers.wanted, h->options.headroom_percent);
   return h;
+}
+
+ebb_status heap_configure(ebb_heap *h, const ebb_options *changes) {
+  ASSERT(heap_is_paused(h));
+  if (changes->heap_max && space_set_heap_max(&h->space, changes->heap_max) != EBB_OK)
+    return ebb_error();
+  if (changes->pause_ns) POKE(h->pause_goal, goal_for(changes->pause_ns));
+  pacer_configure(&h->pacer, heap_limit(h),
+                  changes->headroom_percent ? changes->headroom_percent : h->pacer.percent);
+  return EBB_OK;
 }
 
 void heap_free(ebb_heap *h) {
@@ -55,7 +67,7 @@ ebb_stats ebb_heap_stats(ebb_heap *h) {
   ebb_stats stats;
   for (size_t i = 0; i < sizeof stats / sizeof(word); i++)
     ((word *)&stats)[i] = PEEK(((word *)&h->stats)[i]);
-  stats.heap_max = h->space.heap_max;
+  stats.heap_max = PEEK(h->space.heap_max);
   stats.committed_bytes = space_committed_bytes(&h->space);
   stats.allocated_bytes = PEEK(h->world.allocated_bytes);
   thread *own = carrier_find_active(carrier_current(), h);

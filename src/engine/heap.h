@@ -27,6 +27,7 @@ typedef struct {
   thread *owner;
   pause_cause cause;
   int64_t start, stopped, end;
+  int64_t ends_by;  // If its owner has less time than the goal allows. Otherwise 0.
   cycle_phase phase_before;
   size_t bytes_before, bytes_after;
   bool has_collected, has_verified, compacted;
@@ -173,6 +174,8 @@ static inline bool heap_is_paused(const ebb_heap *h) {
 // ---- options.c
 
 // Fills what `given` leaves unset from EBB_OPTIONS and then the defaults, and checks the result.
+INTERNAL ebb_status options_parse_changes(ebb_options *changes,
+                                          const char *text);  // For a live heap.
 INTERNAL ebb_status options_resolve(ebb_options *resolved, const ebb_options *given);
 
 // ---- heap.c
@@ -188,6 +191,8 @@ static inline size_t entry_bytes(const ebb_heap *h) {
 static inline size_t heap_limit(const ebb_heap *h) {
   return space_limit(&h->space) + (h->space.has_ages ? entry_bytes(h) : 0);
 }
+// In a pause. Takes heap_max, pause and headroom from `changes`, where they are set.
+INTERNAL ebb_status heap_configure(ebb_heap *h, const ebb_options *changes);
 INTERNAL void release_free_memory(thread *t);  // Safepoint.
 
 // ---- pause.c. All are safepoints.
@@ -212,7 +217,8 @@ INTERNAL type_blame type_blamed_since(ebb_heap *h,
 static inline int64_t pause_deadline(const pause_record *p) {
   int64_t goal = p->owner->heap->pause_goal;
   int64_t start = p->stopped - p->start > goal ? p->stopped : p->start;
-  return goal == EBB_FOREVER ? goal : deadline_after(start, work_within_goal(goal));
+  int64_t deadline = goal == EBB_FOREVER ? goal : deadline_after(start, work_within_goal(goal));
+  return p->ends_by ? time_min(deadline, p->ends_by) : deadline;
 }
 
 // ---- cycle.c

@@ -159,6 +159,7 @@ static const option option_table[] = {
            NULL),
     OPTION("headroom", headroom_percent, parse_headroom,
            "a whole percentage of the live data, from 1% to 10000%", NULL),
+    OPTION("count_external", count_external, parse_word, "on or off", switches),
     OPTION("moving", moving, parse_word, "on or off", switches),
     OPTION("stacks", stacks, parse_word, "precise or conservative", stack_kinds),
     OPTION("finalizers", finalizers, parse_word, "thread or manual", finalizer_kinds),
@@ -173,7 +174,10 @@ static const option option_table[] = {
     OPTION("profile_rate", profile_rate, parse_size, "a size such as 512K or a number of bytes",
            NULL),
 };
-enum { OPTION_COUNT = sizeof option_table / sizeof *option_table };
+enum {
+  OPTION_COUNT = sizeof option_table / sizeof *option_table,
+  LIVE_OPTIONS = 3,  // The first, which ebb_heap_configure takes.
+};
 
 static bool key_matches(const char *key, const char *text, size_t length) {
   size_t i = 0;
@@ -217,12 +221,16 @@ static const char *after_key(const char *text) {
 
 static bool is_pair(const char *text) { return *text != '"' && *text != '\'' && after_key(text); }
 
-static ebb_status parse_pair(ebb_options *options, const char **cursor) {
+static ebb_status parse_pair(ebb_options *options, const char **cursor, bool is_live) {
   const char *key = *cursor, *after_sign = after_key(key);
   size_t length = strcspn(key, SEPARATORS "=");
   const option *o = option_table;
   while (o < option_table + OPTION_COUNT && !key_matches(o->key, key, length)) o++;
   if (o == option_table + OPTION_COUNT) return unknown_key(key, length);
+  if (is_live && o >= option_table + LIVE_OPTIONS)
+    return fail(EBB_EINVAL,
+                "option %s is fixed once the heap is made; heap_max, pause and headroom are not",
+                o->key);
   const char *start = after_sign ? after_sign + strspn(after_sign, BLANKS) : NULL;
   // In "log= heap_max=1G", as an empty shell variable leaves it, what follows is the next pair.
   if (!start || strchr(SEPARATORS, *start) || (start != after_sign && is_pair(start)))
@@ -237,16 +245,24 @@ static ebb_status parse_pair(ebb_options *options, const char **cursor) {
   return fail(EBB_EINVAL, "option %s cannot be \"%.64s\"; it takes %s", o->key, value, o->accepted);
 }
 
+static ebb_status parse_all(ebb_options *options, const char *text, bool is_live) {
+  ebb_options parsed = *options;
+  if (strncmp(text, "\xef\xbb\xbf", 3) == 0) text += 3;
+  while (*(text += strspn(text, SEPARATORS)))
+    if (parse_pair(&parsed, &text, is_live) != EBB_OK) return EBB_EINVAL;
+  *options = parsed;
+  return EBB_OK;
+}
+
 ebb_status ebb_options_parse(ebb_options *options, const char *text) {
   if (!options || !text)
     return fail(EBB_EINVAL, "ebb_options_parse: the %s is NULL",
                 options ? "text" : "options pointer");
-  ebb_options parsed = *options;
-  if (strncmp(text, "\xef\xbb\xbf", 3) == 0) text += 3;
-  while (*(text += strspn(text, SEPARATORS)))
-    if (parse_pair(&parsed, &text) != EBB_OK) return EBB_EINVAL;
-  *options = parsed;
-  return EBB_OK;
+  return parse_all(options, text, false);
+}
+
+ebb_status options_parse_changes(ebb_options *changes, const char *text) {
+  return parse_all(changes, text, true);
 }
 
 static const char *options_fault(const ebb_options *o) {
@@ -257,6 +273,7 @@ static const char *options_fault(const ebb_options *o) {
     return "they set one that this release does not know, or were not zeroed";
   if (o->headroom_percent > HEADROOM_PERCENT_MOST) return "headroom_percent must be at most 10000";
   if ((unsigned)o->moving > EBB_OFF) return "moving must be EBB_ON, EBB_OFF or 0";
+  if ((unsigned)o->count_external > EBB_OFF) return "count_external must be EBB_ON, EBB_OFF or 0";
   if ((unsigned)o->verify > EBB_OFF) return "verify must be EBB_ON, EBB_OFF or 0";
   if ((unsigned)o->stacks > EBB_STACKS_CONSERVATIVE) return "stacks must be an ebb_stacks or 0";
   if ((unsigned)o->finalizers > EBB_FINALIZERS_MANUAL)

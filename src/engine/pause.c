@@ -11,7 +11,7 @@ static void store_max(uint64_t *most, uint64_t value) {
 static void count_hold_up(ebb_heap *h, delay_cause why, int64_t ns, size_t new_ns) {
   COUNT(h->stats.pause_count, 1);
   COUNT(h->stats.pause_total_ns, new_ns);
-  COUNT(h->stats.pauses_over_goal, ns > h->pause_goal);
+  COUNT(h->stats.pauses_over_goal, ns > PEEK(h->pause_goal));
   store_max(&h->stats.pause_max_ns, (uint64_t)ns);
   if (why != DELAY_BY_PAUSE) h->observer->delayed(h, why, ns);
 }

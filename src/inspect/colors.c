@@ -115,7 +115,9 @@ static word check_colors(ebb_visitor *v, word *slot) {
   return target;
 }
 
-static void ignore_pair(ebb_visitor *v, word *key, word *value) { (void)v, (void)key, (void)value; }
+static bool ignore_pair(ebb_visitor *v, word *key, word *value) {
+  return (void)v, (void)key, (void)value, false;
+}
 
 static void check_source(void *context, word object) {
   tricolor_checker *c = context;

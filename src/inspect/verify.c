@@ -64,7 +64,7 @@ static bool slot_is_remembered(const verifier *v, const word *slot) {
       (header_load(v->holder) & HEADER_CHANGING) ||
       chore_is_owed(s, CHORE_CHANGED, block_at(s, v->holder)))
     return true;
-  return !object_type(v->holder)->trace && space_contains(s, (word)slot) &&
+  return !type_has_tracer(object_type(v->holder)) && space_contains(s, (word)slot) &&
          s->cards[((word)slot - s->base) / CARD_BYTES];
 }
 
@@ -128,9 +128,10 @@ static void verify_ambiguous(ebb_visitor *visitor, word address) {
 
 void skip_reference(ebb_visitor *v, reference *ref) { (void)v, (void)ref; }
 
-static void verify_pair_if_key_lives(ebb_visitor *v, word *key, word *value) {
+static bool verify_pair_if_key_lives(ebb_visitor *v, word *key, word *value) {
   word object = object_in(v->space, *key);
   if (!object || !cell_is_condemned(v->space, object)) verify_slot(v, value);
+  return false;
 }
 
 static void verify_entry(void *context, entry *e) {

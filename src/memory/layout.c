@@ -12,9 +12,13 @@ static size_t lasting_table_bytes(size_t block_count) {
   return round_up(block_count * (8 + 3 + CHORE_COUNT) / 8, BLOCK_BYTES);
 }
 
+static ebb_status heap_max_is_too_small(size_t bytes) {
+  return fail(EBB_EINVAL, "heap_max is %zu bytes, and must be at least 1MiB", bytes);
+}
+
 ebb_status space_create(space *s, const ebb_options *options) {
   if (options->heap_max && options->heap_max < HEAP_MAX_LEAST)
-    return fail(EBB_EINVAL, "heap_max is %zu bytes, and must be at least 1MiB", options->heap_max);
+    return heap_max_is_too_small(options->heap_max);
   s->heap_max = heap_max_within(options->heap_max, os_memory_limit(), os_address_space_left());
   s->wants_huge_pages = true;
   if (s->heap_max < HEAP_MAX_LEAST || !space_map(s, options->heap_max != 0))
@@ -35,6 +39,25 @@ ebb_status space_create(space *s, const ebb_options *options) {
   return EBB_OK;
 }
 
+ebb_status space_set_heap_max(space *s, size_t bytes) {
+  if (bytes < HEAP_MAX_LEAST) return heap_max_is_too_small(bytes);
+  bytes = heap_max_within(bytes, os_memory_limit(), SIZE_MAX);
+  if (bytes > s->block_count * BLOCK_BYTES)
+    return fail(EBB_ENOMEM, "heap_max cannot be %zu bytes: this heap has addresses for %zu", bytes,
+                s->block_count * BLOCK_BYTES);
+  spin_lock(&s->lock);
+  bool has_pool = space_enlarge_pool(s, pool_bytes_most(bytes));
+  if (has_pool) {
+    POKE(s->heap_max, bytes);
+    POKE(s->capacity, bytes - pool_bytes_most(bytes));
+    s->is_full = false;
+    blocks_lend(s, 0);
+  }
+  spin_unlock(&s->lock);
+  return has_pool ? EBB_OK
+                  : fail(EBB_ENOMEM, "the system refused to map the tables for that heap_max");
+}
+
 void space_destroy(space *s) {
   space_allow(s, s->base, block_start(s, s->top));  // Or the next mapping here inherits the poison.
   space_unmap(s);
@@ -42,8 +65,8 @@ void space_destroy(space *s) {
 
 size_t space_limit(const space *s) {
   size_t bytes = size_less(
-      s->capacity,
-      PEEK(s->side_bytes) + lasting_table_bytes(size_max(PEEK(s->top), s->heap_max / BLOCK_BYTES)));
+      s->capacity, PEEK(s->side_bytes) + space_counted_external(s) +
+                       lasting_table_bytes(size_max(PEEK(s->top), s->heap_max / BLOCK_BYTES)));
   size_t rare_bitmaps = (size_t)(s->has_kept || s->has_young_kept) + PEEK(s->uses_tracing) +
                         PEEK(s->uses_awaited) + PEEK(s->uses_waiters);
   return bytes / (BLOCK_COST + rare_bitmaps * BLOCK_BITMAP_BYTES) * BLOCK_BYTES;

@@ -27,7 +27,7 @@ typedef struct {
 } region;
 
 // The first few tables mean nothing for a free block.
-enum { RELEASED_TABLES = 13, REGIONS = RELEASED_TABLES + 7 };
+enum { RELEASED_TABLES = 13, REGIONS = RELEASED_TABLES + 7, POOL_REGION = REGIONS - 2 };
 typedef struct {
   region at[REGIONS];
 } region_row;
@@ -57,7 +57,7 @@ static region_row regions_of(space *s) {
       region_of_bits(&s->resident),
       region_of_bits(&s->dirty),
       {&s->chores, CHORE_COUNT, SIZE_MAX},
-      {&s->pool.first, 8 * POOL_BYTES_PER_BLOCK, pool_bytes_most(s->heap_max)},
+      [POOL_REGION] = {&s->pool.first, 8 * POOL_BYTES_PER_BLOCK, s->pool_most},
       region_of_bytes(&s->base, BLOCK_BYTES),
   }};
 }
@@ -69,6 +69,8 @@ static size_t region_bytes(region r, size_t block_count) {
 // Returns where the last region ends. With `next` at 0 this only measures.
 static word lay_out(space *s, word next) {
   region_row all = regions_of(s);
+  all.at[POOL_REGION].most_bytes =
+      pool_bytes_most(s->block_count * BLOCK_BYTES);  // For any heap_max.
   for (region *r = all.at; r < all.at + REGIONS; r++) {
     *(word *)r->field = round_up(next, r->field == &s->base ? HUGE_PAGE : LARGEST_OS_PAGE);
     next = *(word *)r->field + round_up(region_bytes(*r, s->block_count), LARGEST_OS_PAGE);
@@ -150,7 +152,7 @@ static bool grow_to(space *s, size_t count) {
   count = size_min(round_up(count, HUGE_PAGE / BLOCK_BYTES), s->block_count);
   if (!leaves_room_for_malloc(s, before, count) || !map_regions(s, before, count)) return false;
   advise_blocks(s, before, count);
-  pool_grow_to(&s->pool, size_min(count * POOL_BYTES_PER_BLOCK, pool_bytes_most(s->heap_max)));
+  pool_grow_to(&s->pool, size_min(count * POOL_BYTES_PER_BLOCK, s->pool_most));
   checker_scan_for_leaks(s->base, count * BLOCK_BYTES, true);
   if (before) checker_scan_for_leaks(s->base, before * BLOCK_BYTES, false);
   s->committed = (uint32_t)count;
@@ -166,11 +168,24 @@ bool space_commit(space *s, size_t block_count) {
   return (generous > block_count && grow_to(s, generous)) || grow_to(s, block_count);
 }
 
+bool space_enlarge_pool(space *s, size_t most_bytes) {
+  if (most_bytes <= s->pool_most) return true;
+  region pool = regions_of(s).at[POOL_REGION];
+  size_t mapped = span_between(pool, 0, s->committed).bytes;
+  pool.most_bytes = most_bytes;
+  address_span whole = span_between(pool, 0, s->committed);
+  if (!map_span(s, (address_span){whole.start + mapped, whole.bytes - mapped})) return false;
+  s->pool_most = most_bytes;
+  pool_grow_to(&s->pool, region_bytes(pool, s->committed));
+  return true;
+}
+
 // ---- Finding a home
 
 static void set_range(space *s, size_t bytes) {
   s->block_count = (uint32_t)size_min(bytes / BLOCK_BYTES, INT32_MAX);
   s->heap_max = size_min(s->heap_max, bytes);
+  s->pool_most = pool_bytes_most(s->heap_max);
 }
 
 // Maps the first blocks, or gives the home up.
@@ -195,7 +210,7 @@ static word claim_place(size_t other_heaps) {
 }
 
 static bool settle_in_place(space *s, size_t other_heaps) {
-  set_range(s, range_in_place(s->heap_max, os_physical_bytes()));
+  set_range(s, range_in_place(os_physical_bytes()));
   s->has_place = true;
   s->reserved_bytes = LARGEST_OS_PAGE;
   s->reservation = claim_place(other_heaps);

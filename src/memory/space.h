@@ -122,7 +122,8 @@ typedef struct space {
   bool has_place;  // Then the reservation is only that place's first page: see mapping.c.
   word reservation;
   size_t reserved_bytes, heap_max;
-  size_t capacity;  // What blocks and their side tables may take.
+  size_t pool_most;  // It never falls.
+  size_t capacity;   // What blocks and their side tables may take.
   uint8_t pointer_tags;
   uint64_t box_mask, box_bits;
   bool is_tagged, may_move, poisons, is_checked;
@@ -153,6 +154,7 @@ typedef struct space {
   uint32_t lowest_warm;
   uint32_t lowest_run[HINTED_RUNS];  // No free run of more than this many blocks begins lower.
   size_t blocks_in_use, resident_blocks, warm_blocks;  // Warm blocks are free and resident.
+  const int64_t *external_bytes;                       // If heap_max counts them. Atomic.
   size_t side_bytes;                                   // Metadata that comes and goes.
   size_t lent_blocks;        // Past the limit, for a compaction to move cells into.
   size_t listed_bytes;       // In the free cells of listed pages.
@@ -317,7 +319,8 @@ ALWAYS_INLINE bool cell_is_condemned(const space *s, word cell) {
 // May lower `heap_max` to fit, though less readily if the program chose it.
 INTERNAL bool space_map(space *s, bool has_own_limit);
 INTERNAL void space_unmap(space *s);
-INTERNAL bool space_commit(space *s, size_t block_count);  // Needs the lock.
+INTERNAL bool space_enlarge_pool(space *s, size_t most_bytes);  // Needs the lock.
+INTERNAL bool space_commit(space *s, size_t block_count);       // Needs the lock.
 INTERNAL void space_release_side_tables(space *s, uint32_t first, uint32_t count);
 INTERNAL void space_use_huge_pages(space *s, bool wants_them);  // Takes the lock.
 
@@ -327,6 +330,7 @@ INTERNAL void space_use_huge_pages(space *s, bool wants_them);  // Takes the loc
 INTERNAL ebb_status space_create(space *s, const ebb_options *options);
 INTERNAL void space_destroy(space *s);
 INTERNAL size_t space_limit(const space *s);  // Bytes of blocks that may be in use.
+INTERNAL ebb_status space_set_heap_max(space *s, size_t bytes);
 INTERNAL bool space_can_overdraw(const space *s, size_t bytes);
 INTERNAL size_t space_committed_bytes(space *s);
 INTERNAL void space_prefault_cells(const space *s, word start, size_t bytes);
@@ -337,6 +341,10 @@ static inline void space_allow(const space *s, word start, word end) {
   if (UNLIKELY(s->is_checked)) checker_allow(start, end - start);
 }
 
+static inline size_t space_counted_external(const space *s) {
+  int64_t bytes = s->external_bytes ? PEEK(*s->external_bytes) : 0;
+  return bytes > 0 ? (size_t)bytes : 0;
+}
 static inline size_t space_footprint(const space *s) {
   return PEEK(s->blocks_in_use) * BLOCK_BYTES;
 }

@@ -85,9 +85,15 @@ static void resize(pacer *p) {
   p->goal = p->live + (p->percent ? most : size_min(p->nursery + growth, most));
 }
 
+void pacer_configure(pacer *p, size_t limit, size_t percent) {
+  p->limit = limit;
+  p->percent = percent;
+  resize(p);
+}
+
 pacer pacer_new(size_t limit, unsigned markers, size_t percent) {
-  pacer p = {.limit = limit, .markers = markers, .percent = percent};
-  resize(&p);
+  pacer p = {.markers = markers};
+  pacer_configure(&p, limit, percent);
   return p;
 }
 
@@ -120,6 +126,9 @@ static bool wants_full(const pacer *p) {
   if (!young_cycles_are_cheap(p)) return room < headroom(p) / (will_retry(p) ? 4 : 2);
   return room < p->nursery + size_min(promotion_lead(p), (headroom(p) - p->nursery) / 2);
 }
+
+// While young cycles rest, a full one is still not worth having before the heap has grown.
+bool pacer_full_is_next(const pacer *p) { return wants_full(p) && p->allocated > headroom(p) / 2; }
 
 // How long before the goal a cycle starts. What is allocated meanwhile cannot be freed by it, so if
 // markers could not keep up in all the room there is, a head start is only to spread the work out.

@@ -17,6 +17,8 @@ enum {
   FOUND_MOST = 256,      // Objects that a marker gathers, to mark them together.
   TURN_TAKERS_MOST = 3,  // Threads that may mark in turn. A turn is about a quarter of the work.
   ARRAY_SLICE_BYTES = 2048,  // Of a long array, scanned before what they lead to is traced.
+  PIECE_ELEMENTS = 128,      // What one store has traced again, against 24 bytes for each piece.
+  DIRECTORIES_KNOWN = 8,     // Split objects whose pieces a thread finds without a lock.
   SEGMENT_SLICES = 64,       // The part of it that one marker takes, so that several can share it.
   RUN_CARDS = 128,           // Claimed together. All dirty, they take some tens of microseconds.
   SKIPPED_CARDS_MOST = 65536,    // So do this many clean ones.

@@ -12,6 +12,7 @@ typedef struct {
   unsigned kind;
   bool is_aligned;
   bool is_last_chance;
+  bool may_park;
 } request;
 
 ALWAYS_INLINE word zero_object(word object, size_t bytes) {
@@ -73,7 +74,7 @@ static word take_lone_cell(thread *t, request r) {
   space *s = t->space;
   uint32_t first = lone_cell_reserve(s, r.cell_bytes), count = blocks_for(r.cell_bytes);
   if (first == NO_PAGE) return 0;
-  if (r.cell_bytes > ZEROED_WHILE_RUNNING_MOST)
+  if (r.cell_bytes > ZEROED_WHILE_RUNNING_MOST && r.may_park)
     zero_parked(t, first, count);
   else
     blocks_zero(s, first, count);
@@ -82,7 +83,13 @@ static word take_lone_cell(thread *t, request r) {
   return object;
 }
 
+// Free cells are there whatever the limit, which external bytes may have lowered.
+static bool is_over_limit(const space *s) {
+  return UNLIKELY(s->external_bytes) && space_occupied(s) > space_limit(s);
+}
+
 static word take(thread *t, request r) {
+  if (is_over_limit(t->space)) return 0;
   return r.cell_bytes > CLASS_BYTES_MOST ? take_lone_cell(t, r) : take_in_class(t, r);
 }
 
@@ -94,6 +101,7 @@ static word take_requested(thread *t, const void *requested, bool is_last_chance
 
 static bool has_room(const space *s, const void *requested) {
   const request *r = requested;
+  if (is_over_limit(s)) return false;
   if (r->cell_bytes > CLASS_BYTES_MOST) return blocks_have_room(s, r->cell_bytes);
   return page_is_listed_for(s, r->kind, class_of(r->cell_bytes)) ||
          blocks_have_room(s, r->cell_bytes + r->cell_bytes / CLASSES_PER_DOUBLING);
@@ -133,7 +141,7 @@ static request request_for(const ebb_type *type, size_t length, bool is_unmoving
                    is_unmoving && bytes <= EBB_SMALL_MAX ? CELLS_UNMOVING
                    : is_traced                           ? CELLS_TRACED
                                                          : CELLS_PLAIN,
-                   type_is_aligned(type), false};
+                   type_is_aligned(type), .may_park = true};
 }
 
 static void write_header(word object, const ebb_type *type, size_t length, request r) {
@@ -175,6 +183,7 @@ static word allocate_from(thread *t, const ebb_type *type, size_t length, bool i
     write_header(object, type, length, r);
     if (!(type->destructor || has_finalizer) || register_lifetime(t, type, object, has_finalizer)) {
       if (UNLIKELY(buffers_of(t)->has_sample)) record_sample(t, object, caller);
+      if (type->trace_elements) object_split_if_long(t, object);
       return object;
     }
   }
@@ -191,6 +200,16 @@ static word allocate_from(thread *t, const ebb_type *type, size_t length, bool i
 
 word allocate(thread *t, const ebb_type *type, size_t length) {
   return allocate_from(t, type, length, false, (word)__builtin_return_address(0));
+}
+
+word allocate_now(thread *t, const ebb_type *type, size_t length, bool is_unmoving) {
+  if (length_is_absurd(t->space, type, length)) return 0;
+  request r = request_for(type, length, is_unmoving);
+  r.may_park = false;
+  word object = take(t, r);
+  if (object) write_header(object, type, length, r);
+  buffers_of(t)->has_sample = false;
+  return object;
 }
 
 static bool program_may_allocate(const ebb_type *type, size_t length) {
@@ -261,11 +280,12 @@ void *ebb_clone(ebb_thread *self, const void *target) {
   void *clone = ebb_new_flex(self, type, length);
   if (!clone) return NULL;
   // Clears its dead weak slots, and keeps the cycle from doing so halfway through the copy.
-  if (type->trace && some_cycle_has_decided(t->space)) ebb_will_change(self, (void *)original);
+  if (type_has_tracer(type) && some_cycle_has_decided(t->space))
+    ebb_will_change(self, (void *)original);
   size_t bytes = type_bytes(type, length) - WORD_BYTES;
   long_copy_begin(t, bytes / WORD_BYTES);
   memcpy(clone, (void *)original, bytes);
-  if (type->trace) clone_adopt_slots(t, (word)clone, original);
+  if (type_has_tracer(type)) clone_adopt_slots(t, (word)clone, original);
   long_copy_end(t, bytes / WORD_BYTES);
   return clone;
 }

@@ -26,11 +26,12 @@ static bool await_finalizer_thread(thread *t, uint64_t enough, int64_t deadline)
 }
 
 // It takes them in order, and other threads may add more for ever. One may be running now.
-bool finalizer_thread_finish(thread *t) {
+bool finalizer_thread_finish(thread *t, size_t most, size_t *count) {
   const finalizer_thread *f = &precise_of(t->heap)->finalizer;
   if (!finalizer_thread_serves(t)) return false;
-  uint64_t pending = SEQ_LOAD(lifetime_of(t->heap)->due.count) + 1;
-  await_finalizer_thread(t, SEQ_LOAD(f->run) + pending, EBB_FOREVER);
+  uint64_t pending = SEQ_LOAD(lifetime_of(t->heap)->due.count) + 1, before = SEQ_LOAD(f->run);
+  await_finalizer_thread(t, before + size_min(pending, most), EBB_FOREVER);
+  *count = size_min(SEQ_LOAD(f->run) - before, most);
   return !has_failed(f);
 }
 

@@ -37,7 +37,7 @@ static size_t elements_before(word address, word object, const ebb_type *type, s
 static void scan_part(tracer *m, word object, word start, word end) {
   word header = header_load(object);
   const ebb_type *type = header_type(header);
-  if (type->trace) return;
+  if (type_has_tracer(type)) return;
   m->traced = object;
   if (start < object + type->size) scan_struct(&m->visitor, object, header, mark_slot);
   if (!type->element_mask) return;

@@ -11,7 +11,8 @@
 static void do_the_cycles_work(thread *t, word object) {
   const space *s = t->space;
   WITHOUT_CANCELLATION;  // Its trace function may run.
-  if (some_cycle_has_decided(s) && object_type(object)->trace) weak_slots_clear(t->heap, object);
+  if (some_cycle_has_decided(s) && type_has_tracer(object_type(object)))
+    weak_slots_clear(t->heap, object);
   if (s->phase == PHASE_MARKING && !cell_is_young(s, object)) mark_children(t, CYCLE_FULL, object);
   if (s->young_phase == YOUNG_MARKING) mark_children(t, CYCLE_YOUNG, object);
 }
@@ -20,6 +21,7 @@ static void do_the_cycles_work(thread *t, word object) {
 static void change_begin(thread *t, word object) {
   BUSY(t);
   if (!trace_begin(t->space, object)) return;
+  if (UNLIKELY(object_is_split(object))) pieces_will_change(t, object);
   if (barrier_of(t)->logs_stores || some_cycle_has_decided(t->space)) do_the_cycles_work(t, object);
   remember_change(t, object);
   SEQ_OR(*header_of(object), HEADER_CHANGING);  // seq_cst: pairs with ebb_will_change.
@@ -37,15 +39,27 @@ static void change_begin_timed(thread *t, word object) {
   count_delay(t->heap, DELAY_BY_TRACING, end - start);
 }
 
-void ebb_will_change_slow(ebb_thread *self, void *target) {
-  thread *t = thread_of(self);
-  word object = (word)target;
-  check_call(t, target, "ebb_will_change");
-  if (cell_is_new(t->space, object)) return;
+void object_will_change(thread *t, word object) {
+  // acquire: as in ebb_will_change.
+  if ((LOAD_ACQUIRE(*header_of(object)) & HEADER_CHANGING) || cell_is_new(t->space, object)) return;
   if (barrier_of(t)->logs_stores || some_cycle_has_decided(t->space))
     change_begin_timed(t, object);
   else
     change_begin(t, object);
+}
+
+void ebb_will_change_slow(ebb_thread *self, void *target) {
+  check_call(thread_of(self), target, "ebb_will_change");
+  object_will_change(thread_of(self), (word)target);
+}
+
+// A writer does the clearing itself, and keeps the cycle from doing it again.
+void ebb_will_read(ebb_thread *t, void *object) {
+  if (some_cycle_has_decided(thread_of(t)->space)) ebb_will_change(t, object);
+}
+
+void ebb_will_read_elements(ebb_thread *t, void *object, size_t from, size_t count) {
+  if (some_cycle_has_decided(thread_of(t)->space)) ebb_will_change_elements(t, object, from, count);
 }
 
 static void change_end(void *s, word object) {
@@ -91,6 +105,13 @@ static word shade_slot(ebb_visitor *v, word *slot) {
   return object_in(v->space, *slot);
 }
 
+void elements_shade_strongly(thread *t, word object, size_t from) {
+  WITHOUT_CANCELLATION;
+  clone_visitor c = {{.space = t->space, .slot = shade_slot, .interior = leave_interior},
+                     .thread = t};
+  object_type(object)->trace_elements(&c.visitor, (void *)object, from, elements_end(object));
+}
+
 // A pointer into the original's own body becomes one into the clone's.
 static word rebase_interior(ebb_visitor *v, word *slot) {
   const clone_visitor *c = (clone_visitor *)v;
@@ -104,5 +125,5 @@ void clone_adopt_slots(thread *t, word clone, word original) {
   WITHOUT_CANCELLATION;
   clone_visitor c = {
       {.space = t->space, .slot = shade_slot, .interior = rebase_interior}, t, clone, original};
-  object_type(clone)->trace(&c.visitor, (void *)clone);
+  call_tracers(&c.visitor, clone, false);
 }

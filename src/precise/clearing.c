@@ -13,21 +13,45 @@ bool pair_clear_if_dead(const space *s, word *key, word *value) {
   return true;
 }
 
-static void clear_pair(ebb_visitor *v, word *key, word *value) {
-  pair_clear_if_dead(v->space, key, value);
+typedef struct {
+  ebb_visitor visitor;
+  const ebb_heap *heap;
+} clearer;
+
+static bool clear_pair(ebb_visitor *v, word *key, word *value) {
+  return pair_clear_if_dead(v->space, key, value);
 }
 
-static void clear_weak(ebb_visitor *v, word *slot) {
+static bool clear_weak(ebb_visitor *v, word *slot) {
   word object = object_in(v->space, PEEK(*slot));
-  if (object && cell_is_condemned(v->space, object)) POKE(*slot, 0);
+  bool is_lost = object && cell_is_condemned(v->space, object);
+  if (is_lost) POKE(*slot, 0);
+  return is_lost;
 }
 
-static ebb_visitor clearer_new(space *s) {
-  return (ebb_visitor){.space = s,
-                       .slot = leave_slot,
-                       .interior = leave_interior,
-                       .weak = clear_weak,
-                       .pair = clear_pair};
+// Once a young cycle has done its clearing, a finalizer may store its object anywhere.
+bool is_lost_to_short_slots(const ebb_heap *h, word object) {
+  const space *s = &h->space;
+  return (s->phase == PHASE_PROCESSING && !cell_is_live(s, object)) ||
+         (s->young_phase == YOUNG_SWEEPING && cell_is_unreached(s, object) &&
+          SEQ_LOAD(precise_of(h)->young.clearing) != CLEARING_DONE);
+}
+
+static bool clear_short_weak(ebb_visitor *v, word *slot) {
+  word object = object_in(v->space, PEEK(*slot));
+  bool is_lost = object && is_lost_to_short_slots(((clearer *)v)->heap, object);
+  if (is_lost) POKE(*slot, 0);
+  return is_lost;
+}
+
+static clearer clearer_new(ebb_heap *h) {
+  return (clearer){{.space = &h->space,
+                    .slot = leave_slot,
+                    .interior = leave_interior,
+                    .weak = clear_weak,
+                    .short_weak = clear_short_weak,
+                    .pair = clear_pair},
+                   h};
 }
 
 void weak_slots_clear(ebb_heap *h, word object) {
@@ -36,9 +60,9 @@ void weak_slots_clear(ebb_heap *h, word object) {
     may_hold_dead |= has_decided(&h->space, kind) && judgement_of(h, kind)->had_weak_holders;
   if (!may_hold_dead || long_object_has_had(h, object, JOB_CLEARING)) return;
   bool is_long = object_is_long(h, object);
-  ebb_visitor v = clearer_new(&h->space);
+  clearer c = clearer_new(h);
   if (is_long) long_work_begin(&h->world);
-  object_type(object)->trace(&v, (void *)object);
+  call_tracers(&c.visitor, object, true);
   if (is_long) long_work_end(&h->world);
   if (is_long) long_object_note(h, object, JOB_CLEARING);
 }
@@ -47,8 +71,8 @@ void weak_slots_clear(ebb_heap *h, word object) {
 void clearing_begin(ebb_heap *h, cycle_kind kind) {
   long_objects_need(h, JOB_CLEARING);
   judgement *cycle = judgement_of(h, kind);
-  ebb_visitor v = clearer_new(&h->space);
-  if (cycle->has_weak_roots) heap_visit_callbacks(h, &v);
+  clearer c = clearer_new(h);
+  if (cycle->has_weak_roots) heap_visit_callbacks(h, &c.visitor);
   cycle->has_weak_roots = cycle->has_unheard = false;
   cycle->rescans = 0;
   cycle->had_weak_holders =
@@ -58,7 +82,8 @@ void clearing_begin(ebb_heap *h, cycle_kind kind) {
 // An object that is CHANGING was cleared by its writer.
 static void clear_holder(void *heap, word object) {
   space *s = &((ebb_heap *)heap)->space;
-  if (!object_type(object)->trace || cell_is_condemned(s, object) || !trace_begin(s, object))
+  if (!type_has_tracer(object_type(object)) || cell_is_condemned(s, object) ||
+      !trace_begin(s, object))
     return;
   weak_slots_clear(heap, object);
   trace_end(s, object);

@@ -9,6 +9,11 @@ static inline bool full_wants_pause(const ebb_heap *h) {
   return full_is_running(h) && !cycle_has_steps(h, CYCLE_FULL);
 }
 
+// The program has asked that no cycle begin or go on by itself.
+static inline bool collection_is_suspended(const ebb_heap *h) {
+  return SEQ_LOAD(precise_of(h)->suspensions);
+}
+
 // Whether a step must leave long objects alone.
 static inline bool step_is_hurried(const thread *t, int64_t deadline) {
   return mutator_of(t)->leaves_long_work || (deadline != EBB_FOREVER && heap_is_paused(t->heap));
@@ -55,7 +60,15 @@ INTERNAL bool cards_clean_some(ebb_heap *h);
 INTERNAL void changes_end(ebb_heap *h);
 INTERNAL void changes_take_snapshot(ebb_heap *h, cycle_kind kind);
 INTERNAL void changes_reopen(thread *t);
+INTERNAL void object_will_change(thread *t, word object);
+// These two are for slots that no running cycle will trace, and so could not clear.
 INTERNAL void clone_adopt_slots(thread *t, word clone, word original);  // It has a trace function.
+INTERNAL void elements_shade_strongly(thread *t, word object, size_t from);
+
+// ---- pieces.c. Neither is a safepoint.
+
+INTERNAL void pieces_will_change(thread *t, word split_object);
+INTERNAL void object_split_if_long(thread *t, word new_object);  // It has `trace_elements`.
 
 // ---- probation.c
 
@@ -96,6 +109,7 @@ INTERNAL void finish_cycles_in_pause(pause_record *p);  // Starts none. No break
 // ---- due.c
 
 INTERNAL cycle_kind cycle_due(const ebb_heap *h, pause_cause *cause);
+INTERNAL cycle_kind cycle_worth_starting(const ebb_heap *h);  // In time that the program can spare.
 INTERNAL bool full_is_due_by_time(const ebb_heap *h);
 
 // ---- pace.c
@@ -119,8 +133,8 @@ static inline void finalizer_thread_summon(ebb_heap *h) {
     helper_start(h, &precise_of(h)->finalizer.helper);
 }
 
-// Until it has run all that is due. False if there is no such thread to wait for.
-INTERNAL bool finalizer_thread_finish(thread *t);
+// Until it has run `most`, or all that is due. False if there is no such thread to wait for.
+INTERNAL bool finalizer_thread_finish(thread *t, size_t most, size_t *count);
 INTERNAL void backlog_await(thread *t);  // For a thread that has made duties.
 // In a pause. What is due is a root, so its size has to be guessed from what cycles have kept.
 INTERNAL void backlog_note_kept(ebb_heap *h, size_t bytes);
@@ -137,6 +151,7 @@ typedef struct {
   const void *request;
 } room_wanted;
 INTERNAL word make_room_for(thread *t, room_wanted wanted);
+INTERNAL bool make_room_for_external(thread *t, size_t bytes);  // If heap_max counts them.
 INTERNAL void make_room_for_descriptors(thread *t);  // If the process is running out of them.
 INTERNAL void prepare_for_duty(thread *t);           // So that there is room for its entry.
 
@@ -145,7 +160,10 @@ INTERNAL void prepare_for_duty(thread *t);           // So that there is room fo
 // Safepoint. Any type, the library's own included. 0 after failing.
 INTERNAL word allocate(thread *t, const ebb_type *type, size_t length);
 
-// The same, with the inline bump, for a plain struct that the inline path would refuse.
+// No safepoint, and so 0 if there is no room without a collection. The type has no duty.
+INTERNAL word allocate_now(thread *t, const ebb_type *type, size_t length, bool is_unmoving);
+
+// As allocate, with the inline bump, for a plain struct that the inline path would refuse.
 ALWAYS_INLINE word allocate_builtin(thread *t, const ebb_type *type) {
   size_t bytes = WORD_BYTES + type->size;
   buffer *b = &t->fast.buffers[CELLS_TRACED][bytes / WORD_BYTES];

@@ -60,6 +60,8 @@ void collect_in_pause(pause_record *p, pause_intent intent) {
   ebb_heap *h = p->owner->heap;
   const space *s = &h->space;
   int64_t deadline = work_deadline(p, intent);
+  // It may have been suspended while the threads were stopping.
+  if ((intent == INTENT_PACE || p->cause == CAUSE_IDLE) && collection_is_suspended(h)) return;
   if (intent >= INTENT_FULL) h->full.breakpoint = PHASE_NONE;
   begin_collecting(p);
   if (!young_advance(p, deadline) || intent == INTENT_FINISH_YOUNG) return;
@@ -86,6 +88,7 @@ void collect_in_pause(pause_record *p, pause_intent intent) {
 bool cycle_drive(thread *t, pause_cause cause, pause_intent intent, int64_t patience) {
   ebb_heap *h = t->heap;
   const space *s = t->space;
+  if (cause == CAUSE_IDLE && collection_is_suspended(h)) return false;
   bool needs_full = intent == INTENT_YOUNG ? s->phase == PHASE_SWEEPING : s->phase != PHASE_IDLE;
   cycle_kind kind = s->young_phase != YOUNG_IDLE ? CYCLE_YOUNG
                     : needs_full                 ? CYCLE_FULL

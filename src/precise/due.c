@@ -34,6 +34,15 @@ cycle_kind cycle_due(const ebb_heap *h, pause_cause *cause) {
                    PEEK(precise_of(h)->is_time_for_full) ? CYCLE_FULL : CYCLE_NONE);
 }
 
+// A young cycle is the cheaper the sooner it follows what has died, so any allocation is enough.
+cycle_kind cycle_worth_starting(const ebb_heap *h) {
+  pause_cause cause = CAUSE_REQUEST;
+  cycle_kind kind = cycle_due(h, &cause);
+  if (kind != CYCLE_NONE || h->space.phase != PHASE_IDLE) return kind;
+  if (pacer_full_is_next(&h->pacer) || full_is_due_by_time(h)) return CYCLE_FULL;
+  return PEEK(h->world.taken_bytes) ? CYCLE_YOUNG : CYCLE_NONE;
+}
+
 bool full_is_due_by_time(const ebb_heap *h) {
   return h->space.phase == PHASE_IDLE &&
          time_calls_for_full(precise_of(h)->past[CYCLE_FULL], PEEK(h->world.allocated_bytes),

@@ -42,8 +42,9 @@ static word edge_of_interior(ebb_visitor *v, word *slot) {
   return *slot;
 }
 
-static void edge_of_weak(ebb_visitor *v, word *slot) {
+static bool edge_of_weak(ebb_visitor *v, word *slot) {
   report_edge(v, (graph_edge){object_in(v->space, *slot), true, .slot = slot});
+  return false;
 }
 
 static void edge_of_reference(ebb_visitor *v, reference *ref) {
@@ -52,10 +53,11 @@ static void edge_of_reference(ebb_visitor *v, reference *ref) {
                               .role = is_soft ? "soft referent" : "referent"});
 }
 
-static void edges_of_pair(ebb_visitor *v, word *key_slot, word *value_slot) {
+static bool edges_of_pair(ebb_visitor *v, word *key_slot, word *value_slot) {
   word key = object_in(v->space, *key_slot), value = object_in(v->space, *value_slot);
   report_edge(v, (graph_edge){key, true, .role = "key"});
   report_edge(v, (graph_edge){value, key != 0, .role = "value", .key = key});
+  return false;
 }
 
 static void edge_of_guess(ebb_visitor *v, word address) {
@@ -108,9 +110,10 @@ static word add_registered_root(ebb_visitor *v, word *slot) {
   return target;
 }
 
-static void add_value_as_root(ebb_visitor *v, word *key, word *value) {
+static bool add_value_as_root(ebb_visitor *v, word *key, word *value) {
   (void)key;
   v->slot(v, value);
+  return false;
 }
 
 static void add_entry_roots(void *context, entry *e) {

@@ -40,7 +40,7 @@ typedef struct {
 
 // To update a long object would be to trace it in the pause.
 static void note_if_long(verdict *v, word object) {
-  v->stays |= object_type(object)->trace && object_is_long(v->heap, object);
+  v->stays |= type_has_tracer(object_type(object)) && object_is_long(v->heap, object);
 }
 
 static void note_if_fixed(void *v, word object) {

@@ -33,6 +33,10 @@ typedef struct {
   size_t overwritten_count;
   word overwritten[OVERWRITTEN_MOST];  // Values that are yet to be shaded.
   stack changing;                      // Objects that are CHANGING.
+  struct known_directory {             // pieces.c's. Each holds until the next pause.
+    word object, directory;
+    uint64_t pause_number;
+  } known[DIRECTORIES_KNOWN];
 } thread_barrier;
 
 // A stack as a conservative scan sees it. Its top, with the registers, is a copy, because those
@@ -143,7 +147,10 @@ typedef struct {
   chunk_list changing;  // Since the last pause,
   chunk_list changed;   // and between the last snapshot and that.
   chunk_list earlier;   // Since the objects that are on probation were new.
+  spinlock adding_pieces;
 } change_lists;
+
+enum { CLEARING_DONE, CLEARING_NEEDED, CLEARING_BUSY };
 
 // young.c. The young cycle that is under way, or the last snapshot. It changes only in pauses.
 typedef struct {
@@ -245,9 +252,9 @@ typedef struct {
   past_cycle past[CYCLE_KINDS];  // These two change in pauses.
   size_t entry_bytes_counted;    // As old, by the pacer.
   bool is_time_for_full;
-  size_t descriptors_needed;  // These three are room.c's, and atomic.
-  size_t descriptors_end;     // They were counted below this,
-
+  uint32_t suspensions;             // Atomic.
+  size_t descriptors_needed;        // These three are room.c's, and atomic.
+  size_t descriptors_end;           // They were counted below this,
   uint64_t descriptors_counted_at;  // when so many full cycles had finished.
 
   unsigned brimming_stalls;  // In a row.

@@ -1,4 +1,4 @@
-// What a program ties to an object's identity: pins, hashes and side tables.
+// What a program ties to an object's identity: pins, hashes, ids and side tables.
 // Each is an entry, so moving and dying are dealt with elsewhere.
 #include "precise/lifetime.h"
 
@@ -75,6 +75,19 @@ uint32_t identity_hash(thread *t, word object) {
   }
   spin_unlock(&t->entries->lock);
   return hash;
+}
+
+uint64_t ebb_object_id(ebb_thread *self, void *target) {
+  thread *t = thread_of(self);
+  word object = target_of(t, target, true, __func__);
+  if (!object) return 0;
+  spin_lock(&t->entries->lock);
+  const entry *e = entry_find(t->entries, ENTRY_ID, object, 0);
+  if (!e) e = entry_add(t, ENTRY_ID, object, 0, t->entries->sequence + 1);
+  uint64_t id = e ? e->data : 0;
+  spin_unlock(&t->entries->lock);
+  if (!id) NO_MEMORY(__func__);
+  return id;
 }
 
 // ---- Side tables

@@ -13,6 +13,8 @@ typedef enum {
   ENTRY_WEAK_HANDLE,              // weak  the handle      tag
   ENTRY_PIN,                      // root   is it for good  count
   ENTRY_HASH,                     // weak   -               hash
+  ENTRY_ID,                       // weak   -               id
+  ENTRY_PIECES,                   // weak   -               directory, which the key's tracer visits
   ENTRY_SAMPLE,                   // weak   its site's count of live samples
   ENTRY_SIDE,                     // weak   table           the host's
   ENTRY_DESTRUCTOR,               // weak
@@ -133,6 +135,7 @@ INTERNAL bool ephemerons_process_some(thread *t, cycle_kind kind);  // False whe
 // ---- clearing.c: after a cycle's decision
 
 INTERNAL bool pair_clear_if_dead(const space *s, word *key, word *value);
+INTERNAL bool is_lost_to_short_slots(const ebb_heap *h, word object);
 INTERNAL void weak_slots_clear(ebb_heap *h, word object);    // The caller may trace it.
 INTERNAL void clearing_begin(ebb_heap *h, cycle_kind kind);  // In that pause.
 // For one thread at a time. If it is hurried, it may leave the next holder to another.

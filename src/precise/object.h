@@ -1,7 +1,7 @@
 // Objects and their headers. An object is named by the address just after its header.
 //
 //   63      51    50        49       48    47           4    3        2        1        0
-//   | length | unused  | CONTENDED | LOCKED | type address | SPECIAL | PINNED | CHANGING | MOVED |
+//   | length |  SPLIT  | CONTENDED | LOCKED | type address | SPECIAL | PINNED | CHANGING | MOVED |
 //
 // During a pause, a header with MOVED set is instead the address to which the object has moved.
 #ifndef EBB_PRECISE_OBJECT_H
@@ -16,6 +16,7 @@
 #define HEADER_SPECIAL EBB_HEADER_SPECIAL
 #define HEADER_LOCKED (UINT64_C(1) << 48)
 #define HEADER_CONTENDED (UINT64_C(1) << 49)  // A thread may be parked until the monitor is free.
+#define HEADER_SPLIT (UINT64_C(1) << 50)      // Its elements are traced by pieces: see pieces.c.
 
 // The library's own layouts that the collector traces.
 typedef struct {
@@ -74,6 +75,8 @@ static inline size_t object_bytes(word object, word header) {
 static inline bool type_is_aligned(const ebb_type *type) {
   return (type->flags & EBB_TYPE_ALIGNED_) || type->alignment == 16;
 }
+
+static inline bool type_has_tracer(const ebb_type *type) { return EBB_HAS_TRACER_(type); }
 
 // A reference or an ephemeron: it has slots that no mask describes.
 static inline bool type_has_hidden_slots(const ebb_type *type) {

@@ -152,12 +152,13 @@ void pace(thread *t, size_t bytes) {
   t->owes_pacing = false;
   buffers->unpaced_bytes = buffers->owed_bytes = 0;
   if (buffers->has_new_duties) backlog_await(t);
-  if (buffers->unchecked_duties >= DUTIES_PER_DESCRIPTOR_CHECK) make_room_for_descriptors(t);
+  if (buffers->unchecked_duties >= DUTIES_PER_DESCRIPTOR_CHECK && !collection_is_suspended(t->heap))
+    make_room_for_descriptors(t);
   buffers->has_new_duties = false;
   buffers_report(t);
   tend_memory(t);
   // A large request pays as many small ones would. Any other does one thing, to keep the gap short.
   for (size_t paid = 0; paid <= bytes; paid += PACE_BYTES) {
-    if (!pause_if_due(t) && !help(t)) return;
+    if (collection_is_suspended(t->heap) || (!pause_if_due(t) && !help(t))) return;
   }
 }

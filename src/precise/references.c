@@ -111,6 +111,14 @@ void *ebb_weak_load(ebb_thread *t, const void *slot) {
   return (void *)weak_read(thread_of(t), slot, true);
 }
 
+// The slot is read again, since its clearing may have ended before the marks were looked at.
+void *ebb_short_weak_load(ebb_thread *self, const void *slot) {
+  thread *t = thread_of(self);
+  word object =
+      some_cycle_has_decided(t->space) ? object_in(t->space, LOAD_ACQUIRE(*(const word *)slot)) : 0;
+  return object && is_lost_to_short_slots(t->heap, object) ? NULL : ebb_weak_load(self, slot);
+}
+
 void *ebb_ref_get(ebb_thread *self, ebb_ref *handle) {
   thread *t = thread_of(self);
   reference *ref = (reference *)handle;

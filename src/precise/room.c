@@ -110,6 +110,27 @@ void prepare_for_duty(thread *t) {
     make_room_for(t, (room_wanted){take_nothing_if_room, has_room_for_entry, t->entries});
 }
 
+static bool has_room_for_external(const space *s, const void *bytes) {
+  return *(const size_t *)bytes + space_footprint(s) <= space_limit(s);
+}
+
+// Added first, so that two threads cannot both be given the last of the room.
+static word take_external(thread *t, const void *bytes, bool is_last_chance) {
+  (void)is_last_chance;
+  const size_t none = 0;
+  if (t->space->external_bytes && !has_room_for_external(t->space, bytes)) return false;
+  external_add(t->heap, *(const int64_t *)bytes);
+  if (!t->space->external_bytes || has_room_for_external(t->space, &none)) return true;
+  external_add(t->heap, -*(const int64_t *)bytes);
+  return false;
+}
+
+bool make_room_for_external(thread *t, size_t bytes) {
+  return take_external(t, &bytes, false) ||
+         (bytes < t->space->heap_max &&
+          make_room_for(t, (room_wanted){take_external, has_room_for_external, &bytes}));
+}
+
 static void collect_for_descriptors(thread *t) {
   int64_t start = os_now();
   uint64_t paused = PEEK(t->heap->stats.pause_total_ns);

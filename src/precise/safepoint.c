@@ -2,7 +2,8 @@
 #include "precise/collect.h"
 
 static void stress(thread *t) {
-  if (++mutator_of(t)->safepoints < t->heap->options.stress) return;
+  if (collection_is_suspended(t->heap) || ++mutator_of(t)->safepoints < t->heap->options.stress)
+    return;
   mutator_of(t)->safepoints = 0;
   pause_record p;
   if (!pause_begin(&p, t, CAUSE_STRESS)) return;

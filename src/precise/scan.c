@@ -8,7 +8,7 @@ word leave_interior(ebb_visitor *v, word *slot) {
   return *slot;
 }
 
-void skip_weak(ebb_visitor *v, word *slot) { (void)v, (void)slot; }
+bool skip_weak(ebb_visitor *v, word *slot) { return (void)v, (void)slot, false; }
 
 void scan_fields(ebb_visitor *v, const ebb_type *type, word start, slot_fn visit) {
   const uint32_t *fields = type_fields(type);
@@ -24,12 +24,23 @@ static void scan_reference(ebb_visitor *v, reference *ref) {
     v->slot(v, &ref->referent);
 }
 
+void call_tracers(ebb_visitor *v, word object, bool goes_by_pieces) {
+  const ebb_type *type = object_type(object);
+  if (type->trace) type->trace(v, (void *)object);
+  if (!type->trace_elements) return;
+  word pieces = goes_by_pieces && object_is_split(object) ? directory_of(v->space, object) : 0;
+  if (pieces)
+    v->slot(v, &pieces);  // It never moves.
+  else
+    type->trace_elements(v, (void *)object, 0, elements_end(object));
+}
+
 void scan_special(ebb_visitor *v, word object, const ebb_type *type) {
-  if (type->owner || type->trace) {
+  if (type->owner || type_has_tracer(type)) {
     word owner = (word)type->owner, outer = v->holder;  // An owner never moves.
     v->holder = object + RECORD_OBJECT;
     if (owner) v->slot(v, &owner);
-    if (type->trace) type->trace(v, (void *)object);
+    call_tracers(v, object, true);
     v->holder = outer;
   }
   if (type->slot_mask & EBB_MASK_FAR_)
@@ -72,18 +83,19 @@ void *ebb_visit_interior(ebb_visitor *v, void *slot) {
   return (void *)(space_contains(v->space, address) ? v->interior(v, slot) : address);
 }
 
-void ebb_visit_weak(ebb_visitor *v, void *slot) {
-  if (v->weak)
-    v->weak(v, slot);
-  else
-    v->slot(v, slot);
+int ebb_visit_weak(ebb_visitor *v, void *slot) {
+  if (v->weak) return v->weak(v, slot);
+  v->slot(v, slot);
+  return 0;
 }
 
-void ebb_visit_ephemeron(ebb_visitor *v, void *key_slot, void *value_slot) {
-  if (v->pair) {
-    v->pair(v, key_slot, value_slot);
-  } else {
-    v->slot(v, key_slot);
-    v->slot(v, value_slot);
-  }
+int ebb_visit_short_weak(ebb_visitor *v, void *slot) {
+  return v->short_weak ? v->short_weak(v, slot) : ebb_visit_weak(v, slot);
+}
+
+int ebb_visit_ephemeron(ebb_visitor *v, void *key_slot, void *value_slot) {
+  if (v->pair) return v->pair(v, key_slot, value_slot);
+  v->slot(v, key_slot);
+  v->slot(v, value_slot);
+  return 0;
 }

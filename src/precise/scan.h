@@ -13,8 +13,10 @@ struct ebb_visitor {
   slot_fn interior;  // Returns the interior address.
   // Optional. Without them roots, weak slots, referents and ephemerons are plain slots.
   slot_fn root;  // For a slot that may be listed more than once.
-  void (*weak)(ebb_visitor *v, word *slot);
-  void (*pair)(ebb_visitor *v, word *key, word *value);
+  // These three are true if they clear the slot. Without the second, the first serves.
+  bool (*weak)(ebb_visitor *v, word *slot);
+  bool (*short_weak)(ebb_visitor *v, word *slot);
+  bool (*pair)(ebb_visitor *v, word *key, word *value);
   void (*reference)(ebb_visitor *v, reference *ref);
   void (*ephemeron)(ebb_visitor *v, ebb_ephemeron *e);
   void (*ambiguous)(ebb_visitor *v, word address);  // Within the heap's range.
@@ -39,12 +41,26 @@ ALWAYS_INLINE void scan_mask(ebb_visitor *v, word *slots, uint64_t mask, slot_fn
   for (; mask; mask &= mask - 1) visit(v, slots + lowest_bit(mask));
 }
 
+// acquire: pairs with the split, after which it has its entry.
+static inline bool object_is_split(word object) {
+  return LOAD_ACQUIRE(*header_of(object)) & HEADER_SPLIT;
+}
+INTERNAL word directory_of(const space *s,
+                           word split_object);  // In pieces.c. Takes the entries' lock.
+// Only its trace function knows where elements outside the heap end.
+static inline size_t elements_end(word object) {
+  word header = header_load(object);
+  return header_type(header)->element_size ? object_length(object, header) : SIZE_MAX;
+}
+
 // For a visitor that has nothing to do with one of these.
 INTERNAL word leave_slot(ebb_visitor *v, word *slot);
 INTERNAL word leave_interior(ebb_visitor *v, word *slot);
-INTERNAL void skip_weak(ebb_visitor *v, word *slot);
+INTERNAL bool skip_weak(ebb_visitor *v, word *slot);
 
 INTERNAL void scan_fields(ebb_visitor *v, const ebb_type *type, word start, slot_fn visit);
+// The type's trace functions. Going by pieces leaves a split object's elements to those.
+INTERNAL void call_tracers(ebb_visitor *v, word object, bool goes_by_pieces);
 INTERNAL void scan_special(ebb_visitor *v, word object, const ebb_type *type);
 
 ALWAYS_INLINE void scan_elements(ebb_visitor *v, word object, const ebb_type *type, size_t from,

@@ -97,7 +97,7 @@ static void trace_marked(tracer *m, word object, bool is_rescan) {
   m->traced = object;
   word header = header_load(object);
   const ebb_type *type = header_type(header);
-  if (!type->trace) {
+  if (!type_has_tracer(type)) {
     scan_struct(&m->visitor, object, header, mark_slot);
     if (type->element_mask) trace_long_array(m, object, type, 0);
   } else if (trace_begin(m->visitor.space, object)) {
@@ -143,7 +143,7 @@ NOINLINE void trace_uncommon(tracer *m, word item) {
       die("the marker was given an element at %p, which is in no array", (void *)address);
     const ebb_type *type = object_type(object);
     trace_long_array(m, object, type, (address - object - type->size) / type->element_size);
-  } else if (!object_type(address)->trace || !((item & GRAY_CARD) || put_back(m, item))) {
+  } else if (!type_has_tracer(object_type(address)) || !((item & GRAY_CARD) || put_back(m, item))) {
     trace_marked(m, address, false);
   }
   m->tag = 0;
@@ -268,7 +268,7 @@ void mark_children(thread *t, cycle_kind kind, word object) {
   tracer m = tracer_new(t, kind);
   m.records = kind == CYCLE_FULL;
   m.is_writer = true;
-  if (object_type(object)->trace)
+  if (type_has_tracer(object_type(object)))
     call_trace_function(&m, object, PEEK(judgement_of(t->heap, kind)->has_unheard));
   else
     scan_object(&m.visitor, object);

@@ -26,9 +26,10 @@ ebb_status type_check(const ebb_type *type) {
                     "it was made neither with an EBB_TYPE or EBB_LAYOUT macro nor by ebb_type_new");
   if (type->alignment != 0 && type->alignment != 8 && type->alignment != 16)
     return bad_type(type, "the alignment must be 8 or 16");
-  if (type->trace && (type->slot_mask || type->element_mask || (type->flags & EBB_TYPE_REF_)))
+  if (type_has_tracer(type) &&
+      (type->slot_mask || type->element_mask || (type->flags & EBB_TYPE_REF_)))
     return bad_type(type, "it has both a trace function and reference fields");
-  if (type->trace && (type->flags & EBB_TYPE_VALUE_))
+  if (type_has_tracer(type) && (type->flags & EBB_TYPE_VALUE_))
     return bad_type(type, "a value is compared by its fields, so it cannot have a trace function");
   if ((type->flags & EBB_TYPE_REF_) &&
       (type->size < sizeof(reference) || (type->slot_mask & ((1U << sizeof(reference) / 8) - 1))))
@@ -109,6 +110,7 @@ ebb_type *type_build(const ebb_type_spec *spec, size_t *bytes) {
       .name = memcpy(text, name, name_bytes),
       .field_names = names_bytes ? names : NULL,
       .trace = spec->trace,
+      .trace_elements = spec->trace_elements,
       .finalizer = spec->finalizer,
       .destructor = spec->destructor,
       .alignment = spec->alignment == 8 ? 0 : spec->alignment,

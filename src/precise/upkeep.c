@@ -6,7 +6,8 @@
 static int64_t end_ripe_phase(thread *t) {
   ebb_heap *h = t->heap;
   mutator *m = mutator_of(t);
-  if (h->space.young_phase == YOUNG_IDLE && !full_wants_pause(h)) return EBB_FOREVER;
+  if ((h->space.young_phase == YOUNG_IDLE && !full_wants_pause(h)) || collection_is_suspended(h))
+    return EBB_FOREVER;
   if (m->worker.deferred_at != h->pause_number) {
     m->worker.deferred_at = h->pause_number;
     return WORKER_DEFERENCE_NS;
@@ -61,7 +62,7 @@ bool upkeep_period_ends(thread *t, period_report period) {
   precise->cycles_seen = h->full.finished;
   period.has_duties = PEEK(precise->lifetime.duties);
   bool time_allows = full_is_due_by_time(h);
-  if (h->full.breakpoint != PHASE_NONE) return false;
+  if (h->full.breakpoint != PHASE_NONE || collection_is_suspended(h)) return false;
   if (time_allows && !period.was_idle) POKE(precise->is_time_for_full, true);
   if (idle_collection_is_due(idle, period, time_allows)) {
     size_t duties = PEEK(precise->lifetime.duties);

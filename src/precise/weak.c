@@ -59,36 +59,37 @@ static void list_weak_holder(tracer *m) {
   m->listed_holder = holder;
 }
 
-static NOINLINE void mark_weak(ebb_visitor *v, word *slot) {
+static NOINLINE bool mark_weak(ebb_visitor *v, word *slot) {
   word object = tracer_load((tracer *)v, slot);
   if (object && !is_live((tracer *)v, object)) list_weak_holder((tracer *)v);
+  return false;
 }
 
 // Most of what a big table holds lies on pages that are no concern of a young cycle's.
-static void mark_weak_if_young(ebb_visitor *v, word *slot) {
+static bool mark_weak_if_young(ebb_visitor *v, word *slot) {
   const space *s = v->space;
   word object = object_in(s, os_load_beside_writer(slot));
-  if (object && (flags_at(s, object) & (s->judged_flag | PAGE_SPARSE)))
-    mark_weak(v, slot);
-  else
-    ((tracer *)v)->step.work++;
+  if (object && (flags_at(s, object) & (s->judged_flag | PAGE_SPARSE))) return mark_weak(v, slot);
+  ((tracer *)v)->step.work++;
+  return false;
 }
 
 // A rescan would not find a pair that the program has overwritten meanwhile. So if that can happen
 // the value stays, and EBB_FULL makes up for it with a cycle during which it cannot.
-static void mark_pair(ebb_visitor *v, word *key_slot, word *value_slot) {
+static bool mark_pair(ebb_visitor *v, word *key_slot, word *value_slot) {
   tracer *m = (tracer *)v;
   thread *t = m->step.thread;
   word key = key_in_doubt(m, key_slot, value_slot), holder = visitor_object(v);
-  if (!key) return;
+  if (!key) return false;
   list_weak_holder(m);
   word value = tracer_load(m, value_slot), tag = m->tag & GRAY_KEPT;
   if (!value || (tag ? !is_dead_in(v->space, m->step.kind, value) : is_live(m, value)) ||
       pair_await(t, m->step.kind, holder, key, value | tag) || (holder && !m->is_writer) ||
       lifetime_of(t->heap)->is_in_one_pause)
-    return;
+    return false;
   POKE(judgement_of(t->heap, m->step.kind)->has_given_up, true);
   mark_unsurely(m, value_slot);
+  return false;
 }
 
 void tracer_judge_weak_slots(tracer *m) {

@@ -59,8 +59,6 @@ void young_start(pause_record *p, pause_cause cause) {
   precise_of(h)->young.roots_ns = os_now() - p->stopped;
 }
 
-enum { CLEARING_DONE, CLEARING_NEEDED, CLEARING_BUSY };
-
 // One thread at a time, so that it knows when all is done. False if another is at it.
 static bool young_clear_some(thread *t, bool is_hurried) {
   uint32_t *clearing = &precise_of(t->heap)->young.clearing, needed = CLEARING_NEEDED;
@@ -86,8 +84,9 @@ void young_try_deciding(pause_record *p, int64_t deadline) {
   cycle_step(p->owner, CYCLE_YOUNG, deadline);
   if (mark_has_work(h, CYCLE_YOUNG)) return;
   h->space.young_phase = YOUNG_SWEEPING;
+  precise_of(h)->young.clearing = CLEARING_NEEDED;
   clearing_begin(h, CYCLE_YOUNG);
-  if (clearing_is_left(h, CYCLE_YOUNG)) precise_of(h)->young.clearing = CLEARING_NEEDED;
+  if (!clearing_is_left(h, CYCLE_YOUNG)) precise_of(h)->young.clearing = CLEARING_DONE;
   barrier_configure(p->owner);
   verify_if_asked(p, "at the end of marking");
 }

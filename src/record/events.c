@@ -23,7 +23,7 @@ static NOINLINE void publish(ebb_heap *h, const ebb_event *e) {
   WITHOUT_CANCELLATION;
   int saved = errno;
   pthread_mutex_lock(&r->mutex);
-  if (r->log.out.file) log_event(&r->log, e, h->pause_goal);
+  if (r->log.out.file) log_event(&r->log, e, PEEK(h->pause_goal));
   if (r->timeline.out.file) timeline_event(&r->timeline, e, &h->world);
   if (r->listen) r->listen(e, r->listen_data);
   pthread_mutex_unlock(&r->mutex);
@@ -139,7 +139,7 @@ static void on_pause(const pause_record *p) {
   e.slow_type = blamed.name;
   e.late_ns = h->world.late_ns;
   e.late_thread = e.late_ns ? h->world.late_thread : 0;
-  if (e.duration_ns > h->pause_goal) e.overrun = longest_part(p, e.step);
+  if (e.duration_ns > PEEK(h->pause_goal)) e.overrun = longest_part(p, e.step);
   if (p->young.number) {
     e.number = p->young.number;
     e.outcome = p->young.began_here ? "in one pause" : "beside the program";
@@ -171,7 +171,7 @@ static void on_delay(ebb_heap *h, delay_cause why, int64_t ns) {
     e.late_thread = h->world.late_thread;
     e.late_ns = h->world.late_ns;
   }
-  if (ns > h->pause_goal) e.overrun = e.late_thread ? LATE_THREAD : e.cause;
+  if (ns > PEEK(h->pause_goal)) e.overrun = e.late_thread ? LATE_THREAD : e.cause;
   publish(h, &e);
 }
 

@@ -84,14 +84,22 @@ bool run_one_due(thread *t) {
   return e;
 }
 
-void ebb_run_finalizers(ebb_thread *self) {
+size_t ebb_run_some_finalizers(ebb_thread *self, size_t most) {
   thread *t = thread_of(self);
   check_call(t, NULL, __func__);
-  if (finalizer_thread_finish(t)) return;
-  do {
+  size_t count = 0;
+  if (finalizer_thread_finish(t, most, &count)) return count;
+  for (; count < most; count++) {
     ebb_safepoint(self);
     if (is_manual(t->heap)) sort_due(t);
-  } while (run_one_due(t));
+    if (!run_one_due(t)) break;
+  }
+  return count;
+}
+
+void ebb_run_finalizers(ebb_thread *t) {
+  check_call(thread_of(t), NULL, __func__);
+  ebb_run_some_finalizers(t, SIZE_MAX);
 }
 
 int ebb_finalizers_pending(ebb_thread *t) {

@@ -53,8 +53,9 @@ TEST(an_item_taken_from_a_list_during_marking_survives) {
   EBB_ROOTS(t, l);
   append_nodes(t, l, 8);
   ebb_run_to(t, EBB_MARK_STARTED);
-  ebb_will_change(t, l);
-  node *taken = l->items[--l->count];
+  ebb_will_change_elements(t, l, --l->count, 1);
+  node *taken = l->items[l->count];
+  l->items[l->count] = NULL;
   EBB_ROOTS(t, taken);
   ebb_run_to(t, EBB_MARK_ENDED);
   assert_int_equal(ebb_color_of(t, taken), EBB_BLACK);
@@ -103,6 +104,27 @@ TEST(a_closed_upvalue_points_into_itself_wherever_it_goes) {
   }
 }
 
+TEST_IN_EVERY_MODE("", an_upvalue_does_not_keep_a_suspended_stack) {
+  upvalue *u = new_open_upvalue(t, 4, 2);
+  void **stack = u->location - 2;
+  EBB_ROOTS(t, u, stack);
+  u->index = 2;
+  upvalues_suspend(t, u);
+  collect_fully(t);
+  node *stored = new_node(t, 9);
+  ebb_will_change(t, u);
+  *u->location = stored;
+  ebb_will_change(t, stack);
+  upvalues_resume(t, u, stack);
+  assert_ptr_equal(stack[2], stored);
+  upvalues_suspend(t, u);
+  ebb_handle *weak = watch(t, stack);
+  stack = NULL;
+  collect_fully(t);
+  assert_true(is_gone(t, weak));
+  assert_int_equal(number_of(*u->location), 9);
+}
+
 TEST(an_interior_pointer_outside_the_heap_is_left_alone) {
   static void *outside;
   upvalue *u = ebb_new(t, &upvalue_type);
@@ -148,11 +170,11 @@ TEST(a_name_that_is_read_in_any_phase_is_whole_afterwards) {
   }
 }
 
-static void trace_weak_list(ebb_visitor *v, void *object) {
+static void trace_weak_list(ebb_visitor *v, void *object, size_t from, size_t to) {
   list *l = object;
-  for (size_t i = 0; i < l->count; i++) ebb_visit_weak(v, &l->items[i]);
+  for (size_t i = from; i < to && i < l->capacity; i++) ebb_visit_weak(v, &l->items[i]);
 }
-static const ebb_type weak_list_type = {EBB_LAYOUT(list), .trace = trace_weak_list,
+static const ebb_type weak_list_type = {EBB_LAYOUT(list), .trace_elements = trace_weak_list,
                                         .destructor = free_list};
 
 TEST(weak_slots_in_malloc_memory_may_be_reallocated_in_every_phase) {

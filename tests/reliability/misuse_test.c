@@ -60,6 +60,12 @@ enum { ANY, OURS };
   X(OURS, ebb_exchange, &its.object->left, NULL)                \
   X(OURS, ebb_copy_refs, &its.object->left, &its.object, 1)     \
   X(ANY, ebb_will_change, its.object)                           \
+  X(ANY, ebb_will_change_elements, its.object, 0, 1)            \
+  X(OURS, ebb_short_weak_load, &its.object->left)               \
+  X(ANY, ebb_object_id, its.object)                             \
+  X(ANY, ebb_step, 1)                                           \
+  X(ANY, ebb_run_some_finalizers, 1)                            \
+  X(ANY, ebb_external_reserve, 1)                               \
   X(OURS, ebb_weak_load, &its.object->left)                     \
   X(OURS, ebb_ref_get, its.ref)                                 \
   X(OURS, ebb_ref_refers_to, its.ref, NULL)                     \

@@ -42,17 +42,19 @@ static void free_owned(void *object) {
   end_duty(object);
 }
 
-static void trace_table(ebb_visitor *v, void *object) {
+static void trace_slots(ebb_visitor *v, void *object, size_t from, size_t to) {
   owner *table = object;
-  size_t length = table->bytes / sizeof(void *);
-  for (size_t i = 0; i < length; i++) {
+  size_t i = from;
+  for (; i < to && i < table->bytes / sizeof(void *); i++) {
     if (table->is_weak)
       ebb_visit_weak(v, &table->slots[i]);
     else
       ebb_visit(v, &table->slots[i]);
   }
-  tally_add(&tally.work, length);
+  tally_add(&tally.work, i - from);
 }
+
+static void trace_table(ebb_visitor *v, void *object) { trace_slots(v, object, 0, SIZE_MAX); }
 
 static owner *new_owner(job *j, const ebb_type *type, size_t bytes, bool is_weak) {
   owner *made = begin_duty(ebb_new(j->t, type));
@@ -66,10 +68,14 @@ static owner *new_owner(job *j, const ebb_type *type, size_t bytes, bool is_weak
 // A strong one has nodes of its own.
 void *table_of_items(job *j, size_t length, bool is_weak) {
   static const ebb_type table_type = {EBB_LAYOUT(owner), .trace = trace_table,
+                                      .destructor = free_owned},
+                        split_type = {EBB_LAYOUT(owner), .trace_elements = trace_slots,
                                       .destructor = free_owned};
   node **own = is_weak ? NULL : new_numbered_nodes(j->t, length);
   EBB_ROOTS(j->t, own);
-  owner *table = new_owner(j, &table_type, length * sizeof(void *), is_weak);
+  owner *table = new_owner(j, random_below(&j->random, 2) ? &split_type : &table_type,
+                           length * sizeof(void *), is_weak);
+  ebb_will_change_elements(j->t, table, 0, length);
   for (size_t i = 0; i < length; i++) table->slots[i] = own ? own[i] : any_item(j);
   return table;
 }

@@ -29,10 +29,21 @@ static void trace_inline(ebb_visitor *v, void *object) {
   trace_weak_edges(v, c);
 }
 
-static void trace_native(ebb_visitor *v, void *object) {
+static void trace_native(ebb_visitor *v, void *object) { trace_weak_edges(v, object); }
+
+// The elements before its edges take no memory.
+static void trace_native_elements(ebb_visitor *v, void *object, size_t from, size_t to) {
   cell *c = object;
-  for (size_t i = 0; c->extra && i < EDGES; i++) ebb_visit(v, (void **)c->extra + i);
-  trace_weak_edges(v, c);
+  for (size_t i = 0; c->extra && i < EDGES; i++)
+    if (c->record->first + i - from < to - from) ebb_visit(v, (void **)c->extra + i);
+}
+
+static void trace_split(ebb_visitor *v, void *object, size_t from, size_t to) {
+  cell *c = object;
+  for (size_t i = from; i < to; i++) ebb_visit(v, &c->elements[i]);
+  if (to < ebb_length(c)) return;
+  ebb_visit_short_weak(v, &c->weak);
+  ebb_visit_ephemeron(v, &c->key, &c->value);
 }
 
 void give_notice(void *dead_record) {
@@ -57,14 +68,25 @@ static const ebb_type plain_type = EBB_FLEX_TYPE(cell, elements, FIELDS);
 static const ebb_type aligned_type = {EBB_LAYOUT(cell, FIELDS), .alignment = 16};
 static const ebb_type traced_type = {EBB_LAYOUT(cell), .trace = trace_inline};
 static const ebb_type native_type = {EBB_LAYOUT(cell), .trace = trace_native,
+                                     .trace_elements = trace_native_elements,
                                      .destructor = destroy_native};
+static const ebb_type split_type = {EBB_FLEX_DATA_LAYOUT(cell, elements),
+                                    .trace_elements = trace_split};
 static const ebb_type reference_type = EBB_REF_TYPE(reference_cell, FIELDS);
 
 cell *body_of(const record *r, void *object) {
   return (cell *)((char *)object + (r->kind == KIND_REFERENCE ? sizeof(ebb_ref) : 0));
 }
 
-static bool is_traced(const record *r) { return r->kind == KIND_TRACED || r->kind == KIND_NATIVE; }
+bool is_traced(const record *r) { return r->kind >= KIND_TRACED && r->kind <= KIND_SPLIT; }
+
+void cell_will_change(actor *a, size_t hand, size_t element) {
+  cell_kind kind = held_record(a, hand)->kind;
+  if (kind < KIND_NATIVE || element == SIZE_MAX || roll(a, 8) == 0)
+    ebb_will_change(a->t, a->hands[hand]);
+  else
+    ebb_will_change_elements(a->t, a->hands[hand], element, 1);
+}
 
 // ---- Making
 
@@ -87,6 +109,13 @@ static void *new_array(actor *a, record *r) {
   r->length += is_huge ? HUGE_LENGTH : 0;
   r->first = roll(a, 2) ? r->length - EDGES : roll(a, r->length - EDGES + 1);
   return ebb_new_flex(a->t, &plain_type, r->length);
+}
+
+// Its edges lie across two pieces.
+static void *new_split(actor *a, record *r) {
+  r->first = (1 + roll(a, 3)) * (EBB_WHOLE_ELEMENTS / 2) - EDGES / 2;
+  r->length = r->first + EDGES + roll(a, EBB_WHOLE_ELEMENTS);
+  return ebb_new_flex(a->t, &split_type, r->length);
 }
 
 static void *new_reference(actor *a, record *r, size_t referent) {
@@ -127,6 +156,7 @@ static void *new_traced(actor *a, record *r) {
   c->extra = r->kind == KIND_NATIVE ? calloc(EDGES, sizeof(void *)) : (void *)c->slots;
   require(c->extra);
   c->record = r;
+  r->first = roll(a, 8) * (EBB_WHOLE_ELEMENTS / 2 - 1);
   r->notices_owed += r->kind == KIND_NATIVE;
   return c;
 }
@@ -140,6 +170,7 @@ static void *new_of_kind(actor *a, record *r) {
     case KIND_ALIGNED: return ebb_new(a->t, &aligned_type);
     case KIND_UNMOVING: return ebb_new_unmoving(a->t, &plain_type, 0);
     case KIND_ARRAY: return new_array(a, r);
+    case KIND_SPLIT: return new_split(a, r);
     case KIND_OWNED: return new_owned(a, r, one);
     case KIND_TRACED:
     case KIND_NATIVE: return new_traced(a, r);
@@ -186,7 +217,7 @@ void cell_clone(actor *a, size_t hand, size_t original) {
   r->length = from->length;
   r->first = from->first;
   for (size_t i = 0; i < EDGES; i++)  // A pointer into the original becomes one into the clone.
-    r->edges[i] = is_traced(r) && from->edges[i] == from->id ? r->id : from->edges[i];
+    r->edges[i] = r->kind == KIND_TRACED && from->edges[i] == from->id ? r->id : from->edges[i];
   memcpy(r->tags, from->tags, sizeof r->tags);
   r->owner = from->owner;
   r->weak = from->weak;
@@ -200,7 +231,8 @@ void cell_clone(actor *a, size_t hand, size_t original) {
 static void **slots_of(actor *a, size_t hand) {
   const record *r = held_record(a, hand);
   cell *c = body_of(r, a->hands[hand]);
-  if (r->kind == KIND_ARRAY || r->kind == KIND_OWNED) return c->elements + r->first;
+  if (r->kind == KIND_ARRAY || r->kind == KIND_OWNED || r->kind == KIND_SPLIT)
+    return c->elements + r->first;
   return r->kind == KIND_NATIVE ? c->extra : c->slots;
 }
 
@@ -240,7 +272,7 @@ void edge_write(actor *a, size_t hand, size_t edge, size_t target) {
   }
   switch (is_traced(r) ? 0 : roll(a, 6)) {
     case 0:
-      ebb_will_change(a->t, a->hands[hand]);
+      cell_will_change(a, hand, r->first + edge);
       store_plainly(slot, value);
       break;
     case 1: require(ebb_cas(a->t, slot, *slot, value)); break;

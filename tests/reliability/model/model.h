@@ -24,10 +24,12 @@ typedef enum {
   KIND_PLAIN,
   KIND_ALIGNED,
   KIND_UNMOVING,
-  KIND_ARRAY,      // Its edges are among its elements, and it may be medium, large or huge.
-  KIND_OWNED,      // Of a type made at run time, which has an owner and distant fields.
-  KIND_TRACED,     // Its edges are interior pointers. It has a weak slot and a pair.
-  KIND_NATIVE,     // The same, but its edges are in malloc memory, which a destructor frees.
+  KIND_ARRAY,   // Its edges are among its elements, and it may be medium, large or huge.
+  KIND_OWNED,   // Of a type made at run time, which has an owner and distant fields.
+  KIND_TRACED,  // Its edges are interior pointers. It has a weak slot and a pair.
+  KIND_NATIVE,  // The same, but its edges are elements in malloc memory, which a destructor frees.
+  KIND_SPLIT,   // Its edges are among many traced elements. The last has a short weak slot and a
+                // pair.
   KIND_REFERENCE,  // Soft, weak or phantom, with fields of its own.
   KIND_EPHEMERON,  // Holds one.
   KIND_COROUTINE,  // Holds one, and its edges are that coroutine's roots.
@@ -37,7 +39,7 @@ typedef enum {
 typedef struct record {
   cell_id id;
   cell_kind kind;
-  size_t length, first;  // Of an array: its elements, and which is its first edge.
+  size_t length, first;  // Its elements, and which is its first edge.
   cell_id edges[EDGES], owner;
   uintptr_t tags[EDGES];
   cell_id weak;        // A referent, or what a weak slot holds.
@@ -48,6 +50,7 @@ typedef struct record {
   ebb_handle *watch;
   uintptr_t fixed_address;  // Disguised, once it may no longer move.
   uint32_t hash;
+  uint64_t object_id;
   bool has_hash, has_side_entry, awaits_finalizer;
   bool has_lapsed;  // It has been unreachable, so references to it may have been cleared.
   bool is_reached;  // By the last search.
@@ -136,6 +139,8 @@ typedef struct cell {
 } cell;
 
 cell *body_of(const record *r, void *object);
+bool is_traced(const record *r);
+void cell_will_change(actor *a, size_t hand, size_t element);
 // Puts a new cell in the hand, and may use the others. False if there was no room.
 bool cell_create(actor *a, size_t hand);
 void cell_clone(actor *a, size_t hand, size_t original);

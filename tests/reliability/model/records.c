@@ -106,7 +106,9 @@ record *record_claim(actor *a) {
 
 static void expect_cleared_rightly(actor *a, record *r) {
   const record *referent = record_of(a, r->weak);
-  if (r->kind != KIND_REFERENCE || r->strength == EBB_PHANTOM) require_dead(a, r->weak);
+  bool is_short =
+      r->kind == KIND_SPLIT || (r->kind == KIND_REFERENCE && r->strength != EBB_PHANTOM);
+  if (!is_short) require_dead(a, r->weak);
   require(!referent || referent->has_lapsed);
   model_tally.clearings += r->weak != 0;
   r->weak = 0;
@@ -114,8 +116,9 @@ static void expect_cleared_rightly(actor *a, record *r) {
 
 static void read_weak(actor *a, record *r, void *object, size_t into) {
   bool is_reference = r->kind == KIND_REFERENCE;
-  void *target =
-      is_reference ? ebb_ref_get(a->t, object) : ebb_weak_load(a->t, &((cell *)object)->weak);
+  void *target = is_reference            ? ebb_ref_get(a->t, object)
+                 : r->kind == KIND_SPLIT ? ebb_short_weak_load(a->t, &((cell *)object)->weak)
+                                         : ebb_weak_load(a->t, &((cell *)object)->weak);
   if (is_reference && r->strength == EBB_PHANTOM) {
     require(!target);
     if (!ebb_ref_refers_to(a->t, object, NULL)) return;
@@ -142,9 +145,8 @@ static void read_pair(actor *a, record *r, cell *c, size_t into) {
 void read_weak_edges(actor *a, size_t hand, size_t into) {
   record *r = held_record(a, hand);
   void *object = a->hands[hand];
-  bool is_traced = r->kind == KIND_TRACED || r->kind == KIND_NATIVE;
-  if (is_traced || r->kind == KIND_REFERENCE) read_weak(a, r, object, into);
-  if (is_traced || r->kind == KIND_EPHEMERON) read_pair(a, r, object, into);
+  if (is_traced(r) || r->kind == KIND_REFERENCE) read_weak(a, r, object, into);
+  if (is_traced(r) || r->kind == KIND_EPHEMERON) read_pair(a, r, object, into);
 }
 
 void read_mapped(actor *a, size_t hand, size_t into) {

@@ -81,16 +81,15 @@ static void swap_with_root(actor *a, size_t one, size_t other) {
 // A new target in a rooted holder is the likeliest to die while the holder lives.
 static void write_weak(actor *a, size_t one, size_t other) {
   record *r = held_record(a, one);
-  if (r->kind == KIND_TRACED && one != other && cell_create(a, other))
-    root_write(a, roll(a, ROOTS), one);
+  if (is_traced(r) && one != other && cell_create(a, other)) root_write(a, roll(a, ROOTS), one);
   cell *c = a->hands[one];
   if (r->kind == KIND_REFERENCE && roll(a, 4) == 0) {
     r->weak = 0;
     ebb_ref_clear(a->t, a->hands[one]);
     if (r->is_queued) ebb_ref_enqueue(a->t, a->hands[one]);
   }
-  if (r->kind != KIND_TRACED && r->kind != KIND_NATIVE) return;
-  ebb_will_change(a->t, c);
+  if (!is_traced(r)) return;
+  cell_will_change(a, one, r->kind == KIND_SPLIT ? r->length - 1 : SIZE_MAX);
   if (roll(a, 2)) {
     c->weak = a->hands[other];
     r->weak = a->held[other];
@@ -133,6 +132,9 @@ static void use_identity(actor *a, size_t one, size_t other) {
   require(!r->has_hash || hash == r->hash);
   r->hash = hash;
   r->has_hash = true;
+  uint64_t id = ebb_object_id(a->t, a->hands[one]);
+  require(!r->object_id || id == r->object_id);
+  r->object_id = id;
   require(ebb_side_table_get(a->t, table, a->hands[one]) == (r->has_side_entry ? r : NULL));
   if (r->has_side_entry || other) return;
   r->has_side_entry = ebb_side_table_put(a->t, table, a->hands[one], r) == EBB_OK;
@@ -211,6 +213,14 @@ static void call_back_while_blocked(actor *a) {
 }
 
 static void collect_young(actor *a) { ebb_collect(a->t, EBB_YOUNG); }
+static void step(actor *a) { ebb_step(a->t, (int64_t)roll(a, 50000)); }
+
+static void litter_while_suspended(actor *a) {
+  ebb_suspend_collection(a->trial->heap);
+  litter(a);
+  require(ebb_resume_collection(a->trial->heap) == EBB_OK);
+}
+
 static void collect(actor *a) { ebb_collect(a->t, (ebb_collection)roll(a, EBB_LAST_RESORT + 1)); }
 static void verify(actor *a) { require(ebb_verify(a->t) == EBB_OK); }
 
@@ -263,6 +273,8 @@ static const struct {
     {150, NULL, ballast_churn},
     {20, NULL, call_back_while_blocked},
     {30, NULL, collect_young},
+    {30, NULL, step},
+    {30, NULL, litter_while_suspended},
     {40, NULL, hold_collection},
     {2, NULL, collect},
     {2, NULL, verify},
