@@ -211,7 +211,7 @@ EBB_INLINE const ebb_type *ebb_type_of(const void *object);
 // or box removed; a word that is no object comes back as it is).
 //
 // A type's `trace_elements` is one for the elements from `from` up to `to`. Calls for different
-// elements may run at once. Unless the type is an array or ends in one, `to` may be past the end.
+// elements may run at once. Unless the type is an array or ends in one, both may be past the end.
 
 void *ebb_visit(ebb_visitor *v, void *slot);
 // A plain pointer to anywhere inside an object, the traced one included, or outside the heap.
@@ -227,7 +227,7 @@ int ebb_visit_ephemeron(ebb_visitor *v, void *key_slot, void *value_slot);
 void *ebb_weak_load(ebb_thread *t, const void *slot);
 void *ebb_short_weak_load(ebb_thread *t, const void *slot);
 // Zeroes now whichever of the object's weak slots are to be. Until the next safepoint no more are,
-// and the loads above give just what a slot holds. ebb_will_change does as much.
+// so what a slot holds is good once it has been loaded. ebb_will_change does as much.
 void ebb_will_read(ebb_thread *t, void *object);
 void ebb_will_read_elements(ebb_thread *t, void *object, size_t from, size_t count);
 

@@ -20,7 +20,8 @@ static pause_intent next_intent(const ebb_heap *h) {
   if (h->space.young_phase != YOUNG_IDLE) return INTENT_FINISH_YOUNG;
   cycle_kind kind = cycle_worth_starting(h);
   if (kind == CYCLE_YOUNG) return INTENT_YOUNG;
-  if (h->full.breakpoint != PHASE_NONE) return INTENT_PACE;
+  if (h->full.breakpoint != PHASE_NONE && h->space.phase != PHASE_IDLE)
+    return INTENT_FULL;  // Lets it go on.
   return kind == CYCLE_FULL             ? INTENT_FULL
          : h->space.phase != PHASE_IDLE ? INTENT_ADVANCE
                                         : INTENT_PACE;

@@ -105,13 +105,6 @@ static word shade_slot(ebb_visitor *v, word *slot) {
   return object_in(v->space, *slot);
 }
 
-void elements_shade_strongly(thread *t, word object, size_t from) {
-  WITHOUT_CANCELLATION;
-  clone_visitor c = {{.space = t->space, .slot = shade_slot, .interior = leave_interior},
-                     .thread = t};
-  object_type(object)->trace_elements(&c.visitor, (void *)object, from, elements_end(object));
-}
-
 // A pointer into the original's own body becomes one into the clone's.
 static word rebase_interior(ebb_visitor *v, word *slot) {
   const clone_visitor *c = (clone_visitor *)v;

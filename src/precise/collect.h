@@ -61,9 +61,8 @@ INTERNAL void changes_end(ebb_heap *h);
 INTERNAL void changes_take_snapshot(ebb_heap *h, cycle_kind kind);
 INTERNAL void changes_reopen(thread *t);
 INTERNAL void object_will_change(thread *t, word object);
-// These two are for slots that no running cycle will trace, and so could not clear.
+
 INTERNAL void clone_adopt_slots(thread *t, word clone, word original);  // It has a trace function.
-INTERNAL void elements_shade_strongly(thread *t, word object, size_t from);
 
 // ---- pieces.c. Neither is a safepoint.
 

@@ -15,11 +15,12 @@ typedef struct {
 
 typedef struct {
   piece **pieces;  // Replaced whole when it grows.
+  size_t wanted;   // The most pieces that have been asked for. Atomic.
 } directory;
 
 static void trace_piece(ebb_visitor *v, void *own_piece) {
   piece *p = own_piece;
-  v->slot(v, &p->object);
+  if (!v->slot(v, &p->object)) return;  // It was made for a split that failed.
   object_type(p->object)->trace_elements(v, (void *)p->object, p->from, p->to);
 }
 
@@ -52,60 +53,78 @@ ALWAYS_INLINE piece **pieces_of(thread *t, word object) {
 
 // ---- Splitting
 
-// New pieces from the `first` on. NULL if the heap has no room just now.
-static piece **make_pieces(thread *t, word object, size_t first, size_t count) {
+// New pieces from the `first` on, with no elements yet. NULL if the heap has no room just now.
+static piece **make_pieces(thread *t, size_t first, size_t count) {
+  // Or each store would take what room there is, fail, and bring on a collection.
+  if (!blocks_have_room(t->space, 2 * count * (sizeof(piece) + 2 * WORD_BYTES))) return NULL;
   piece **pieces = (piece **)allocate_now(t, &ebb_refs_type, count, false);
-  for (size_t i = first; pieces && i < count; i++) {
+  for (size_t i = first; pieces && i < count; i++)
     if (!(pieces[i] = (piece *)allocate_now(t, &piece_type, 0, false))) return NULL;
-    *pieces[i] = (piece){object, i * PIECE_ELEMENTS,
-                         i + 1 < count ? (i + 1) * PIECE_ELEMENTS : elements_end(object)};
-  }
   return pieces;
 }
 
-// The running cycles will not trace the new pieces, so the one that had those elements settles
-// them.
-static void hand_over_elements(thread *t, word giver, word object, size_t from) {
-  object_will_change(t, giver);
-  if (barrier_of(t)->logs_stores && !cell_is_new(t->space, giver))
-    elements_shade_strongly(t, object, from);
+static void assign_elements(piece **pieces, size_t first, word object) {
+  size_t count = ebb_length(pieces);
+  for (size_t i = first; i < count; i++)
+    *pieces[i] = (piece){object, i * PIECE_ELEMENTS,
+                         i + 1 < count ? (i + 1) * PIECE_ELEMENTS : elements_end(object)};
+}
+
+// A cycle that is marking would never trace the new pieces, and so not clear their weak slots.
+static bool may_give_up_elements(thread *t, word giver) {
+  return !barrier_of(t)->logs_stores || cell_is_new(t->space, giver);
 }
 
 static void split(thread *t, word object, size_t count) {
-  directory *d = (directory *)allocate_now(t, &directory_type, 0, true);
-  if (!d || !(d->pieces = make_pieces(t, object, 0, count))) return;
-  hand_over_elements(t, object, object, 0);
+  piece **pieces = make_pieces(t, 0, count);
+  directory *d = pieces ? (directory *)allocate_now(t, &directory_type, 0, true) : NULL;
+  if (!d) return;
+  d->pieces = pieces;
+  object_will_change(t, object);
   spin_lock(&t->entries->lock);
-  if (entry_add(t, ENTRY_PIECES, object, 0, (word)d)) {
-    object_fix_in_place(t, object);
-    SEQ_OR(*header_of(object), HEADER_SPLIT);
-  }
+  bool has_entry = entry_add(t, ENTRY_PIECES, object, 0, (word)d);
+  if (has_entry) object_fix_in_place(t, object);
   spin_unlock(&t->entries->lock);
+  if (!has_entry) return;
+  assign_elements(pieces, 0, object);
+  SEQ_OR(*header_of(object), HEADER_SPLIT);
 }
 
 static void add_pieces(thread *t, word object, size_t count) {
-  piece **before = pieces_of(t, object);
-  size_t had = ebb_length(before);
-  if (count <= had) return;
-  piece **pieces = make_pieces(t, object, had, size_max(count, had + had / 2)),
-        *last = before[had - 1];
+  directory *d = known_directory_of(t, object);
+  size_t had = ebb_length(d->pieces);
+  piece *last = d->pieces[had - 1];
+  if (count <= had || !may_give_up_elements(t, (word)last)) return;
+  piece **pieces = make_pieces(t, had, size_max(count, had + had / 2));
   if (!pieces) return;
-  hand_over_elements(t, (word)last, object, had * PIECE_ELEMENTS);
+  object_will_change(t, (word)last);
   last->to = had * PIECE_ELEMENTS;
-  memcpy(pieces, before, had * sizeof(word));
-  barrier_update(t, (word *)&known_directory_of(t, object)->pieces, (word)pieces);
+  memcpy(pieces, d->pieces, had * sizeof(word));
+  assign_elements(pieces, had, object);
+  barrier_update(t, (word *)&d->pieces, (word)pieces);
 }
 
+// What cannot be done now is done by a later call.
 static NOINLINE void cover_with_pieces(thread *t, word object, size_t end) {
   spinlock *lock = &precise_of(t->heap)->changes.adding_pieces;
   size_t count = (end - 1) / PIECE_ELEMENTS + 1;
+  word giver = object;
+  if (object_is_split(object)) {
+    size_t *wanted = &known_directory_of(t, object)->wanted;
+    POKE(*wanted, count = size_max(count, PEEK(*wanted)));
+    piece **pieces = pieces_of(t, object);
+    giver = (word)pieces[ebb_length(pieces) - 1];
+  }
+  if (!may_give_up_elements(t, giver)) return;
   BUSY(t);
+  long_copy_begin(t, count);
   spin_lock(lock);
   if (object_is_split(object))
     add_pieces(t, object, count);
   else
     split(t, object, count);
   spin_unlock(lock);
+  long_copy_end(t, count);
 }
 
 void object_split_if_long(thread *t, word new_object) {
@@ -115,9 +134,15 @@ void object_split_if_long(thread *t, word new_object) {
 
 // ---- Changing
 
+static NOINLINE void run_will_change(thread *t, piece *const *run, size_t count) {
+  long_copy_begin(t, count * PIECE_ELEMENTS);
+  for (size_t i = 0; i < count; i++) object_will_change(t, (word)run[i]);
+  long_copy_end(t, count * PIECE_ELEMENTS);
+}
+
 void pieces_will_change(thread *t, word split_object) {
   piece **pieces = pieces_of(t, split_object);
-  for (size_t i = 0; i < ebb_length(pieces); i++) object_will_change(t, (word)pieces[i]);
+  run_will_change(t, pieces, ebb_length(pieces));
 }
 
 void ebb_will_change_elements_slow(ebb_thread *self, void *target, size_t from, size_t count) {
@@ -144,6 +169,9 @@ void ebb_will_change_elements_slow(ebb_thread *self, void *target, size_t from, 
     pieces = pieces_of(t, object);
   }
   size_t last = size_min((end - 1) / PIECE_ELEMENTS, ebb_length(pieces) - 1);
-  for (size_t i = size_min(from / PIECE_ELEMENTS, last); i <= last; i++)
-    object_will_change(t, (word)pieces[i]);
+  size_t first = size_min(from / PIECE_ELEMENTS, last);
+  if (first == last)
+    object_will_change(t, (word)pieces[first]);
+  else
+    run_will_change(t, pieces + first, last - first + 1);
 }

@@ -99,6 +99,18 @@ TEST_WITH(BY_HAND " finalizers=manual", a_cached_value_that_is_read_in_any_phase
   }
 }
 
+TEST_WITH(BY_HAND, asking_whether_a_value_is_there_does_not_keep_it) {
+  node *held = NULL;
+  variant *cache = NULL;
+  EBB_ROOTS(t, held, cache);
+  cache = new_cache(t, SHORT, &held);
+  held = NULL;
+  ebb_run_to(t, EBB_MARK_STARTED);
+  assert_true(cache_has(t, cache, SHORT - 1));
+  ebb_run_to(t, EBB_MARK_ENDED);
+  assert_false(cache_has(t, cache, SHORT - 1));
+}
+
 TEST_WITH(BY_HAND " finalizers=manual", a_young_cycle_clears_a_short_weak_slot_at_its_decision) {
   for (int is_read = 0; is_read < 2; is_read++) {
     node *held = NULL;
@@ -148,7 +160,8 @@ TEST_IN_EVERY_MODE("", a_holder_hears_of_each_cleared_slot_once) {
 }
 
 TEST_WITH(BY_HAND, a_shared_mode_may_change_whatever_cycle_was_running) {
-  for (int becomes_weak = 0; becomes_weak < 2; becomes_weak++) {
+  for (int round = 0; round < 4; round++) {
+    bool becomes_weak = round % 2, is_full = round / 2;
     holder *h = ebb_new(t, &holder_type);
     node *got = NULL;
     EBB_ROOTS(t, h, got);
@@ -160,11 +173,11 @@ TEST_WITH(BY_HAND, a_shared_mode_may_change_whatever_cycle_was_running) {
     ebb_will_change(t, h);
     h->value = got;
     got = NULL;
-    begin_young_cycle(t);
+    is_full ? ebb_run_to(t, EBB_MARK_STARTED) : begin_young_cycle(t);
     if (becomes_weak)
       got = h->value;
     else
-      decide_young_cycle(t);
+      is_full ? ebb_run_to(t, EBB_MARK_ENDED) : decide_young_cycle(t);
     mode_set(t, h->mode, becomes_weak);
     finish_and_churn(t);
     assert_ptr_equal(ebb_weak_load(t, &h->value), got);

@@ -68,8 +68,10 @@ TEST_IN_EVERY_MODE("", elements_follow_their_objects_at_every_length) {
   for (size_t i = 0; i < COUNT_OF(lengths); i++) {
     row *r = new_row(t, lengths[i]);
     EBB_ROOTS(t, r);
-    uintptr_t before = disguised(r->items[lengths[i] - 1]);
+    ebb_will_change_elements(t, r, lengths[i] - 1, 1);
+    uintptr_t before = disguised(r->items[lengths[i] - 1]), place = disguised(r);
     collect_fully(t);
+    assert_true(!object_is_split((word)r) || disguised(r) == place);
     assert_moved_as_the_mode_says(disguised(r->items[lengths[i] - 1]) != before);
     for (size_t at = lengths[i] - 1; at < lengths[i]; at -= 100) renew(t, r, at);
     ebb_collect(t, EBB_YOUNG);
@@ -200,6 +202,46 @@ TEST_WITH(BY_HAND, native_elements_get_their_pieces_during_a_young_cycle) {
     assert_int_equal(taken->number, LENGTH - 200);
     assert_true(is_numbered((node **)l->items, LENGTH));
   }
+}
+
+static void trace_weak_items(ebb_visitor *v, void *object, size_t from, size_t to) {
+  list *l = object;
+  COUNT(visits, 1);
+  for (size_t i = from; i < to && i < l->capacity; i++) ebb_visit_weak(v, &l->items[i]);
+}
+
+TEST_WITH(BY_HAND, weak_elements_are_cleared_though_their_list_grew_meanwhile) {
+  static const ebb_type weak_list_type = {EBB_LAYOUT(list), .trace_elements = trace_weak_items,
+                                          .destructor = free_list};
+  for (size_t told = 1; told < 1000; told += 500) {
+    FOR_EACH_PHASE(phase) {
+      node *dying = new_node(t, 0);
+      list *l = NULL;
+      EBB_ROOTS(t, dying, l);
+      l = ebb_new(t, &weak_list_type);
+      ebb_will_change_elements(t, l, 0, told);
+      *l = (list){calloc(LENGTH, sizeof(node *)), LENGTH, LENGTH};
+      l->items[LENGTH - 200] = dying;
+      ebb_collect(t, EBB_YOUNG);
+      dying = NULL;
+      ebb_run_to(t, phase);
+      ebb_will_change(t, l);
+      visits = 0;
+      ebb_will_change_elements(t, l, 0, LENGTH);
+      assert_int_equal(visits, 0);  // The program may be halfway through a change.
+      if (phase == EBB_IDLE) ebb_collect(t, EBB_FULL);
+      ebb_run_to(t, EBB_IDLE);
+      assert_null(l->items[LENGTH - 200]);
+    }
+  }
+}
+
+TEST_WITH(BY_HAND " heap_max=2M", a_split_that_has_no_room_takes_none) {
+  list *l = new_untold_list(t, 1);
+  EBB_ROOTS(t, l);
+  size_t before = ebb_bytes_in_use(ebb_heap_of(t));
+  ebb_will_change_elements(t, l, 8000000, 1);
+  assert_int_equal(ebb_bytes_in_use(ebb_heap_of(t)), before);
 }
 
 TEST_WITH("heap_max=2M", a_list_that_can_have_no_pieces_is_still_whole) {

@@ -109,15 +109,15 @@ TEST_IN_EVERY_MODE("", an_upvalue_does_not_keep_a_suspended_stack) {
   void **stack = u->location - 2;
   EBB_ROOTS(t, u, stack);
   u->index = 2;
-  upvalues_suspend(t, u);
+  upvalues_suspend(t, &u, 1);
   collect_fully(t);
   node *stored = new_node(t, 9);
   ebb_will_change(t, u);
   *u->location = stored;
   ebb_will_change(t, stack);
-  upvalues_resume(t, u, stack);
+  upvalues_resume(t, &u, 1, stack);
   assert_ptr_equal(stack[2], stored);
-  upvalues_suspend(t, u);
+  upvalues_suspend(t, &u, 1);
   ebb_handle *weak = watch(t, stack);
   stack = NULL;
   collect_fully(t);
