@@ -192,6 +192,7 @@ static void elements(Thread *t) {
   TIME_AS("ebb_will_change_elements, again", BATCH,
           ebb_will_change_elements(t, row, (size_t)i * STRIDE, 1));
   TIME(ebb_will_read, t, old[i]);
+  TIME(ebb_will_shrink, t, old[i], 0);
   TIME(ebb_will_read_elements, t, row, (size_t)i * STRIDE, 1);
 }
 

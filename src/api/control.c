@@ -4,14 +4,24 @@
 // collects at heap_max, before any allocation fails.
 #include "runtime/runtime.h"
 
-void ebb_suspend_collection(ebb_heap *h) { SEQ_ADD(precise_of(h)->suspensions, 1); }
+// A fork's child forgets the suspensions of the threads that it has lost.
+void ebb_suspend_collection(ebb_heap *h) {
+  thread *own = carrier_find_active(carrier_current(), h);
+  if (own) mutator_of(own)->suspensions++;
+  SEQ_ADD(precise_of(h)->suspensions, 1);
+}
 
 ebb_status ebb_resume_collection(ebb_heap *h) {
   uint32_t *suspensions = &precise_of(h)->suspensions, count = SEQ_LOAD(*suspensions);
   while (count && !SEQ_CAS(*suspensions, count, count - 1)) {
   }
   if (!count) return fail(EBB_ESTATE, "ebb_resume_collection: collection is not suspended");
-  if (count == 1) workers_wake(h);  // A cycle may be waiting for its next pause.
+  thread *own = carrier_find_active(carrier_current(), h);
+  if (own && mutator_of(own)->suspensions) mutator_of(own)->suspensions--;
+  if (count > 1) return EBB_OK;
+  workers_wake(h);  // A cycle may be waiting for its next pause.
+  // It may never allocate except while collection is suspended.
+  if (own && PEEK(own->state) == THREAD_RUNNING) pace_at_next_safepoint(own);
   return EBB_OK;
 }
 

@@ -32,6 +32,8 @@ static void take_over_work(ebb_heap *h) {
     const mutator *m = mutator_of(t);
     has_finalizer_thread |= !thread_is_lost(t) && t->helper == &precise_of(h)->finalizer.helper;
     if (!thread_is_lost(t)) continue;
+    if (precise_of(h)->resorter == t) precise_of(h)->resorter = NULL;
+    precise_of(h)->suspensions = (uint32_t)size_less(precise_of(h)->suspensions, m->suspensions);
     if (m->parking.entry) entry_free(m->parking.entry);
     if (m->buffers.unmade_blocks)
       blocks_free(&h->space, m->buffers.unmade_page, m->buffers.unmade_blocks);
@@ -65,7 +67,8 @@ static void precise_init(ebb_heap *h) {
   precise->verify = precise->checks_calls ? verify_or_die : NULL;
   precise->young.start = precise->past[CYCLE_FULL].ended = os_now();
   precise->external.budget = external_budget_after_sweep(&h->pacer, 0, 0);
-  if (h->options.count_external == EBB_ON) h->space.external_bytes = &precise->external.bytes;
+  h->space.limit_may_fall = h->options.count_external == EBB_ON;
+  if (h->space.limit_may_fall) h->space.external_bytes = &precise->external.bytes;
   precise->finalizer.host_signals = os_blocked_signals();
   lifetime_init(h);
   finalizer_thread_init(h);

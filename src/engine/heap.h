@@ -203,6 +203,8 @@ INTERNAL bool pause_try_begin_if_convenient(pause_record *p, thread *t, pause_ca
 INTERNAL bool pause_begin(pause_record *p, thread *t, pause_cause cause);  // False if it is jammed.
 INTERNAL void pause_release(pause_record *p);
 INTERNAL void count_delay(ebb_heap *h, delay_cause why, int64_t ns);  // Not a safepoint.
+// The same, for one of which only `new_ns` has not been counted in pauses.
+INTERNAL void count_hold_up(ebb_heap *h, delay_cause why, int64_t ns, size_t new_ns);
 
 // For one that may have had others within it, whose time is in `pause_total_ns` already.
 INTERNAL void count_delay_around_pauses(ebb_heap *h, delay_cause why, int64_t ns,

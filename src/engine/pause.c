@@ -8,7 +8,7 @@ static void store_max(uint64_t *most, uint64_t value) {
   }
 }
 
-static void count_hold_up(ebb_heap *h, delay_cause why, int64_t ns, size_t new_ns) {
+void count_hold_up(ebb_heap *h, delay_cause why, int64_t ns, size_t new_ns) {
   COUNT(h->stats.pause_count, 1);
   COUNT(h->stats.pause_total_ns, new_ns);
   COUNT(h->stats.pauses_over_goal, ns > PEEK(h->pause_goal));

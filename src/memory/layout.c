@@ -48,6 +48,7 @@ ebb_status space_set_heap_max(space *s, size_t bytes) {
   spin_lock(&s->lock);
   bool has_pool = space_enlarge_pool(s, pool_bytes_most(bytes));
   if (has_pool) {
+    s->limit_may_fall |= bytes < s->heap_max;
     POKE(s->heap_max, bytes);
     POKE(s->capacity, bytes - pool_bytes_most(bytes));
     s->is_full = false;

@@ -154,13 +154,14 @@ typedef struct space {
   uint32_t lowest_warm;
   uint32_t lowest_run[HINTED_RUNS];  // No free run of more than this many blocks begins lower.
   size_t blocks_in_use, resident_blocks, warm_blocks;  // Warm blocks are free and resident.
-  const int64_t *external_bytes;                       // If heap_max counts them. Atomic.
-  size_t side_bytes;                                   // Metadata that comes and goes.
-  size_t lent_blocks;        // Past the limit, for a compaction to move cells into.
-  size_t listed_bytes;       // In the free cells of listed pages.
-  size_t sparse_free_bytes;  // In those of pages chosen for evacuation, as they were then.
-  size_t shared_free_bytes;  // In those of pages that are left alone for being shared.
-  uint8_t forks;             // That led to this process.
+  bool limit_may_fall;            // Below what is in use: by external bytes, or a lower heap_max.
+  const int64_t *external_bytes;  // If heap_max counts them. Atomic.
+  size_t side_bytes;              // Metadata that comes and goes.
+  size_t lent_blocks;             // Past the limit, for a compaction to move cells into.
+  size_t listed_bytes;            // In the free cells of listed pages.
+  size_t sparse_free_bytes;       // In those of pages chosen for evacuation, as they were then.
+  size_t shared_free_bytes;       // In those of pages that are left alone for being shared.
+  uint8_t forks;                  // That led to this process.
   bool wants_huge_pages;
   uint32_t warming_first, warming_count;
   uint32_t fresh_pages;

@@ -83,9 +83,9 @@ static word take_lone_cell(thread *t, request r) {
   return object;
 }
 
-// Free cells are there whatever the limit, which external bytes may have lowered.
+// Free cells are there whatever the limit.
 static bool is_over_limit(const space *s) {
-  return UNLIKELY(s->external_bytes) && space_occupied(s) > space_limit(s);
+  return UNLIKELY(s->limit_may_fall) && space_occupied(s) > space_limit(s);
 }
 
 static word take(thread *t, request r) {
@@ -112,7 +112,7 @@ static word take_or_collect(thread *t, request r) {
       r.cell_bytes > CLASS_BYTES_MOST ? 0 : take_from_buffer(t, r, class_of(r.cell_bytes));
   if (object) return object;
   pace(t, r.bytes);
-  object = take(t, r);
+  object = room_is_spoken_for(t) ? 0 : take(t, r);
   return object ? object : make_room_for(t, (room_wanted){take_requested, has_room, &r});
 }
 
@@ -225,19 +225,24 @@ static bool program_may_allocate(const ebb_type *type, size_t length) {
                type_name(type), length);
 }
 
-// Sizes that have no inline path mostly need no more than one does.
-void *ebb_new_slow(ebb_thread *self, const ebb_type *type, size_t length) {
-  thread *t = thread_of(self);
+// What has no inline path mostly needs no more than one does.
+ALWAYS_INLINE void *new_for_program(thread *t, const ebb_type *type, size_t length,
+                                    bool is_unmoving, word caller) {
   if (!program_may_allocate(type, length)) return NULL;
   if (LIKELY(length < EBB_SMALL_MAX && type_bytes(type, length) <= EBB_SMALL_MAX &&
-             EBB_IS_INLINE_(type) && PEEK(self->may_run) && !buffers_of(t)->sample_rate)) {
-    request r = {.bytes = type_bytes(type, length), .kind = EBB_IS_TRACED_(type)};
+             EBB_IS_INLINE_(type) && PEEK(t->fast.may_run) && !buffers_of(t)->sample_rate)) {
+    request r = {.bytes = type_bytes(type, length),
+                 .kind = is_unmoving ? CELLS_UNMOVING : EBB_IS_TRACED_(type)};
     BUSY(t);
     word object = take_from_buffer(t, r, class_of(r.bytes));
     if (object) write_header(object, type, length, r);
     if (object) return (void *)object;
   }
-  return (void *)allocate_from(t, type, length, false, (word)__builtin_return_address(0));
+  return (void *)allocate_from(t, type, length, is_unmoving, caller);
+}
+
+void *ebb_new_slow(ebb_thread *t, const ebb_type *type, size_t length) {
+  return new_for_program(thread_of(t), type, length, false, (word)__builtin_return_address(0));
 }
 
 // Where the survivors are scattered this comes every few objects, so it checks nothing again. The
@@ -261,8 +266,7 @@ void *ebb_new_in_next_hole(ebb_thread *self, uintptr_t header, size_t kind_and_w
 }
 
 void *ebb_new_unmoving(ebb_thread *t, const ebb_type *type, size_t length) {
-  if (!program_may_allocate(type, length)) return NULL;
-  return (void *)allocate_from(thread_of(t), type, length, true, (word)__builtin_return_address(0));
+  return new_for_program(thread_of(t), type, length, true, (word)__builtin_return_address(0));
 }
 
 void *ebb_clone(ebb_thread *self, const void *target) {

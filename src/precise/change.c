@@ -39,13 +39,17 @@ static void change_begin_timed(thread *t, word object) {
   count_delay(t->heap, DELAY_BY_TRACING, end - start);
 }
 
-void object_will_change(thread *t, word object) {
-  // acquire: as in ebb_will_change.
-  if ((LOAD_ACQUIRE(*header_of(object)) & HEADER_CHANGING) || cell_is_new(t->space, object)) return;
+static NOINLINE void change_begin_in_any_phase(thread *t, word object) {
   if (barrier_of(t)->logs_stores || some_cycle_has_decided(t->space))
     change_begin_timed(t, object);
   else
     change_begin(t, object);
+}
+
+void object_will_change(thread *t, word object) {
+  // acquire: as in ebb_will_change.
+  if (!cell_is_new(t->space, object) && !(LOAD_ACQUIRE(*header_of(object)) & HEADER_CHANGING))
+    change_begin_in_any_phase(t, object);
 }
 
 void ebb_will_change_slow(ebb_thread *self, void *target) {

@@ -150,6 +150,10 @@ typedef struct {
   const void *request;
 } room_wanted;
 INTERNAL word make_room_for(thread *t, room_wanted wanted);
+// By a thread at its last resort, which may be waiting for the finalizer thread.
+static inline bool room_is_spoken_for(const thread *t) {
+  return PEEK(precise_of(t->heap)->resorter) && !t->helper;
+}
 INTERNAL bool make_room_for_external(thread *t, size_t bytes);  // If heap_max counts them.
 INTERNAL void make_room_for_descriptors(thread *t);  // If the process is running out of them.
 INTERNAL void prepare_for_duty(thread *t);           // So that there is room for its entry.

@@ -104,6 +104,7 @@ typedef struct {
   word_list monitors;     // Pairs: an object that it has locked, and how many times.
   bool leaves_long_work;  // To the workers, in the steps that it is taking.
   bool has_due_entries;   // Off the list of those that are due, which a fork's child must mend.
+  uint32_t suspensions;   // Of the heap's, those that it has made.
   uint32_t safepoints;    // For `stress`.
   struct {
     uint64_t deferred_at;  // The number of the pause after which it last left one to the program.
@@ -258,7 +259,9 @@ typedef struct {
   uint64_t descriptors_counted_at;  // when so many full cycles had finished.
 
   unsigned brimming_stalls;  // In a row.
-  idle_history idle;         // These three are the first worker's.
+  thread *resorter;          // Whose turn it is at the last resort. Atomic.
+  bell resort_ended;
+  idle_history idle;  // These three are the first worker's.
   uint64_t cycles_seen;
   uint64_t cycles_tidied;
   _Alignas(64) card_scan cards;

@@ -53,8 +53,19 @@ static bool is_out_of_room(const ebb_heap *h, cycle_kind kind) {
          (kind == CYCLE_FULL ? external_overshoot_of(h) > 0 : duty_overshoot_of(h) > 0);
 }
 
+// Slices with none of the program's work between them are one hold-up.
+typedef struct {
+  int64_t start, end, slices_ns;
+} hold_up;
+
+static void hold_up_extend(hold_up *held, int64_t start) {
+  if (!held->start) held->start = start;
+  held->end = os_now();
+  held->slices_ns += held->end - start;
+}
+
 // Shorter than the goal. If others have all the work, it is a wait. False if it was neither.
-static bool take_slice(thread *t, cycle_kind kind) {
+static bool take_slice(thread *t, cycle_kind kind, hold_up *held) {
   ebb_heap *h = t->heap;
   int64_t start = os_now();
   int64_t end = start + time_min(work_within_goal(h->pause_goal), SLICE_NS);
@@ -72,7 +83,7 @@ static bool take_slice(thread *t, cycle_kind kind) {
   } while (os_now() < end && !thread_should_yield(t) && is_behind(h, kind));
   mutator_of(t)->leaves_long_work = false;
   if (was_held) COUNT(h->stats.pacing_slices, 1);
-  if (was_held) count_delay(h, DELAY_BY_PACING, os_now() - start);
+  if (was_held) hold_up_extend(held, start);
   return was_held;
 }
 
@@ -86,7 +97,7 @@ static size_t slices_owed(const ebb_heap *h) {
 }
 
 // Pays for PACE_BYTES. False if no cycle is behind.
-static bool help(thread *t) {
+static bool help(thread *t, hold_up *held) {
   ebb_heap *h = t->heap;
   cycle_kind kind = is_behind(h, CYCLE_YOUNG) ? CYCLE_YOUNG : CYCLE_FULL;
   if (kind == CYCLE_FULL && !is_behind(h, kind)) return false;
@@ -94,7 +105,7 @@ static bool help(thread *t) {
   // Time without a core has slowed it as much as work would.
   size_t left = slices_owed(h);
   int64_t end = os_now() + (int64_t)left * SLICE_NS;
-  for (; left && os_now() < end && is_behind(h, kind) && take_slice(t, kind); left--)
+  for (; left && os_now() < end && is_behind(h, kind) && take_slice(t, kind, held); left--)
     thread_poll(t);
   return true;
 }
@@ -112,22 +123,22 @@ static void tend_memory(thread *t) {
 
 // Until the heap is far past its bound, a pause that waits for another thread's long work costs
 // this one nothing. False if it need not wait.
-static bool wait_for_long_work(thread *t) {
+static bool wait_for_long_work(thread *t, hold_up *held) {
   ebb_heap *h = t->heap;
   double excess = memory_overshoot(h) + duty_overshoot_of(h) - DEFERRED_HEADROOMS_MOST;
   if (excess <= 0) return false;
   int64_t start = os_now();
   (void)SLEEP_UNTIL(t, &h->world.arrivals, !SEQ_LOAD(h->world.long_workers),
                     start + (int64_t)slices_per_payment(excess) * SLICE_NS);
-  count_delay(h, DELAY_BY_PACING, os_now() - start);
+  hold_up_extend(held, start);
   return true;
 }
 
-static bool pause_if_due(thread *t) {
+static bool pause_if_due(thread *t, hold_up *held) {
   pause_cause cause = CAUSE_ALLOCATION;
   pause_record p;
   while (is_pause_due(t->heap, &cause)) {
-    if (PEEK(t->world->long_workers)) return wait_for_long_work(t);
+    if (PEEK(t->world->long_workers)) return wait_for_long_work(t, held);
     if (os_now() < PEEK(t->world->respite_end) &&
         memory_overshoot(t->heap) < DEFERRED_HEADROOMS_MOST)
       return false;
@@ -158,7 +169,10 @@ void pace(thread *t, size_t bytes) {
   buffers_report(t);
   tend_memory(t);
   // A large request pays as many small ones would. Any other does one thing, to keep the gap short.
+  hold_up held = {0};
   for (size_t paid = 0; paid <= bytes; paid += PACE_BYTES) {
-    if (collection_is_suspended(t->heap) || (!pause_if_due(t) && !help(t))) return;
+    if (collection_is_suspended(t->heap) || (!pause_if_due(t, &held) && !help(t, &held))) break;
   }
+  if (held.start)
+    count_hold_up(t->heap, DELAY_BY_PACING, held.end - held.start, (size_t)held.slices_ns);
 }

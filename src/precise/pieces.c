@@ -20,7 +20,7 @@ typedef struct {
 
 static void trace_piece(ebb_visitor *v, void *own_piece) {
   piece *p = own_piece;
-  if (!v->slot(v, &p->object)) return;  // It was made for a split that failed.
+  if (!v->slot(v, &p->object)) return;  // It has been given no elements, or has lost them.
   object_type(p->object)->trace_elements(v, (void *)p->object, p->from, p->to);
 }
 
@@ -174,4 +174,24 @@ void ebb_will_change_elements_slow(ebb_thread *self, void *target, size_t from, 
     object_will_change(t, (word)pieces[first]);
   else
     run_will_change(t, pieces + first, last - first + 1);
+}
+
+// Every piece is changing by then, so no tracer reads it.
+void ebb_will_shrink(ebb_thread *self, void *target, size_t count) {
+  thread *t = thread_of(self);
+  word object = (word)target;
+  ebb_will_change(self, target);
+  if (!space_contains(t->space, object) || !object_is_split(object) ||
+      elements_end(object) != SIZE_MAX)
+    return;
+  BUSY(t);
+  directory *d = known_directory_of(t, object);
+  size_t had = ebb_length(d->pieces), left = count / PIECE_ELEMENTS + 1;
+  piece **pieces = left < had ? (piece **)allocate_now(t, &ebb_refs_type, left, false) : NULL;
+  POKE(d->wanted, 0);
+  if (!pieces) return;
+  memcpy(pieces, d->pieces, left * sizeof(word));
+  pieces[left - 1]->to = SIZE_MAX;
+  for (size_t i = left; i < had; i++) d->pieces[i]->object = 0;
+  barrier_update(t, (word *)&d->pieces, (word)pieces);
 }

@@ -54,6 +54,26 @@ static word take_after_last_resort(thread *t, room_wanted wanted) {
   return 0;
 }
 
+static void await_resorter(thread *t) {
+  precise_heap *precise = precise_of(t->heap);
+  (void)SLEEP_UNTIL(t, &precise->resort_ended, !SEQ_LOAD(precise->resorter), EBB_FOREVER);
+}
+
+// Or other threads would take the room that finalizers make, and it would seem that they made none.
+static word take_in_turn(thread *t, room_wanted wanted) {
+  precise_heap *precise = precise_of(t->heap);
+  if (t->helper) return take_after_last_resort(t, wanted);
+  word taken = 0;
+  for (thread *none = NULL; !SEQ_CAS(precise->resorter, none, t); none = NULL) {
+    await_resorter(t);
+    if ((taken = take_unless_thrashing(t, wanted, false))) return taken;
+  }
+  taken = take_after_last_resort(t, wanted);
+  SEQ_STORE(precise->resorter, NULL);
+  bell_ring(&precise->resort_ended);
+  return taken;
+}
+
 // What is under way may be enough, and a young cycle is the cheapest to begin.
 static word take_without_new_full_cycle(thread *t, room_wanted wanted) {
   const space *s = t->space;
@@ -72,13 +92,15 @@ static word take_without_new_full_cycle(thread *t, room_wanted wanted) {
 
 static word take_after_collecting(thread *t, room_wanted wanted) {
   ebb_heap *h = t->heap;
-  word taken = h->space.is_full ? 0 : take_without_new_full_cycle(t, wanted);
+  if (room_is_spoken_for(t)) await_resorter(t);
+  word taken = wanted.take(t, wanted.request, false);
+  if (!taken && !h->space.is_full) taken = take_without_new_full_cycle(t, wanted);
   if (taken || !cycle_run(t, CAUSE_FULL_HEAP, EBB_FOREVER)) return taken;
   if (h->space.phase == PHASE_IDLE) entries_trim(t);
   unsigned *stalls = &precise_of(h)->brimming_stalls;
   POKE(*stalls, h->space.is_full ? PEEK(*stalls) + 1 : 0);
   if ((taken = take_unless_thrashing(t, wanted, false))) return taken;
-  taken = take_after_last_resort(t, wanted);
+  taken = take_in_turn(t, wanted);
   if (!taken) POKE(*stalls, 0);  // What room there is, the program may use to deal with that.
   return taken;
 }
@@ -126,8 +148,8 @@ static word take_external(thread *t, const void *bytes, bool is_last_chance) {
 }
 
 bool make_room_for_external(thread *t, size_t bytes) {
-  return take_external(t, &bytes, false) ||
-         (bytes < t->space->heap_max &&
+  return (!room_is_spoken_for(t) && take_external(t, &bytes, false)) ||
+         ((!t->space->external_bytes || bytes < t->space->heap_max) &&
           make_room_for(t, (room_wanted){take_external, has_room_for_external, &bytes}));
 }
 

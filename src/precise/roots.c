@@ -164,8 +164,8 @@ ebb_status ebb_root_remove(ebb_thread *t, void *slot) { return ebb_root_range_re
 
 // ---- Callbacks and open objects: short lists of records that are `width` words long.
 
-static ebb_status listed_root_add(ebb_thread *t, word_list *list, const word *record,
-                                  size_t width) {
+ALWAYS_INLINE ebb_status listed_root_add(ebb_thread *t, word_list *list, const word *record,
+                                         size_t width) {
   root_set *roots = roots_of(t);
   BUSY(thread_of(t));
   spin_lock(&roots->lock);
@@ -175,7 +175,8 @@ static ebb_status listed_root_add(ebb_thread *t, word_list *list, const word *re
   return has_room ? EBB_OK : fail(EBB_ENOMEM, "malloc failed while registering a root");
 }
 
-static bool listed_root_remove(ebb_thread *t, word_list *list, const word *record, size_t width) {
+ALWAYS_INLINE bool listed_root_remove(ebb_thread *t, word_list *list, const word *record,
+                                      size_t width) {
   root_set *roots = roots_of(t);
   BUSY(thread_of(t));
   spin_lock(&roots->lock);

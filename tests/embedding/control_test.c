@@ -1,4 +1,6 @@
 // Suspending, stepping and reconfiguring a heap, and bounding a sandbox.
+#include <sys/wait.h>
+
 #include "embedding/common.h"
 #include "support/by_hand.h"
 
@@ -47,6 +49,40 @@ TEST_WITH(BY_HAND, a_game_collects_between_its_frames) {
   }
   assert_int_equal(pauses_in_frames, 0);
   assert_in_range(cycles(t), 10, 20);
+}
+
+static int64_t no_time(void) { return 0; }
+static void draw_little(ebb_thread *t) { make_garbage(t, 256 * KIB); }
+
+TEST_WITH(BY_HAND, a_game_with_no_time_to_spare_stays_within_its_memory) {
+  for (int frame = 0; frame < 400; frame++) run_frame(t, draw_little, no_time);
+  assert_in_range(ebb_bytes_in_use(ebb_heap_of(t)), 0, 40 * MIB);
+}
+
+static void suspend_and_wait(ebb_thread *t, void *pair) {
+  ebb_suspend_collection(ebb_heap_of(t));
+  sem_post(&((baton *)pair)->to_test);
+  await(t, &((baton *)pair)->to_worker);
+}
+
+TEST_WITH(BY_HAND, a_forked_child_keeps_only_its_own_suspensions) {
+  skip_if_sanitized();
+  ebb_heap *heap = ebb_heap_of(t);
+  baton pair;
+  init_baton(&pair);
+  worker *other = start_worker(t, suspend_and_wait, &pair);
+  await(t, &pair.to_test);
+  ebb_suspend_collection(heap);
+  pid_t child = fork();
+  if (!child) {
+    ebb_status own = ebb_resume_collection(heap);
+    _exit(own != EBB_OK || ebb_resume_collection(heap) != EBB_ESTATE);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  sem_post(&pair.to_worker);
+  join_worker(t, other);
+  assert_int_equal(status, 0);
 }
 
 TEST_WITH(BY_HAND, steps_alone_see_a_long_cycle_through) {
@@ -111,7 +147,9 @@ TEST_WITH("heap_max=16M", a_live_heaps_limit_goes_up_and_down) {
   node *list = new_list(t, 10 * MIB / NODE_BYTES);
   EBB_ROOTS(t, list);
   assert_ok(ebb_heap_configure(ebb_heap_of(t), "heap_max=8M"));
-  assert_null(ebb_new_array(t, &ebb_bytes_type, MIB));
+  size_t small = 0;
+  while (small < MIB && ebb_new(t, &node_type)) small++;
+  assert_in_range(small, 0, 10000);
   assert_true(is_whole_list(list, 10 * MIB / NODE_BYTES));
   list = NULL;
   assert_in_range(room(t), 6, 8);

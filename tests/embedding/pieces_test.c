@@ -258,6 +258,24 @@ TEST_WITH("heap_max=2M", a_list_that_can_have_no_pieces_is_still_whole) {
   assert_true(is_numbered((node **)l->items, LENGTH));
 }
 
+TEST_WITH(BY_HAND, a_list_that_has_shrunk_costs_no_more_than_a_short_one) {
+  FOR_EACH_PHASE(phase) {
+    list *l = new_untold_list(t, 100000);
+    EBB_ROOTS(t, l);
+    ebb_collect(t, EBB_FULL);
+    ebb_run_to(t, phase);
+    ebb_will_shrink(t, l, 8);
+    l->count = l->capacity = 8;
+    while (l->count < 300) {
+      node *made = new_node(t, l->count);
+      list_append(t, l, made);
+    }
+    finish_and_churn(t);
+    assert_true(is_numbered((node **)l->items, l->count));
+    assert_in_range(ebb_length(((node ***)directory_of(&ebb_heap_of(t)->space, (word)l))[0]), 1, 8);
+  }
+}
+
 static void change_past_the_end(ebb_thread *t) {
   ebb_will_change_elements(t, new_row(t, LENGTH), LENGTH - 1, 2);
 }

@@ -16,6 +16,24 @@ TEST_WITH("heap_max=4M", a_finalizer_that_registers_itself_does_not_keep_an_allo
   assert_in_range(stats_of(t).last_resorts, 1, 12);
 }
 
+static void finalize_nothing(ebb_thread *t, void *object, void *data) {
+  (void)t, (void)object, (void)data;
+}
+
+static void drop_finalized_buffers(ebb_thread *t, void *failures) {
+  for (size_t i = 0; i < scaled(1000); i++) {
+    void *made = ebb_new_array(t, &ebb_bytes_type, 250000);
+    if (!made || ebb_finalizer_add(t, made, finalize_nothing, NULL) != EBB_OK)
+      COUNT(*(size_t *)failures, 1);
+  }
+}
+
+TEST_WITH("heap_max=16M", a_thread_gets_the_room_that_it_has_waited_for_finalizers_to_make) {
+  size_t failures = 0;
+  run_workers(t, 24, drop_finalized_buffers, &failures);
+  assert_int_equal(failures, 0);
+}
+
 // Each full collection at the end would make room for only a few more steps.
 TEST_WITH("heap_max=2M", a_slow_leak_ends_in_an_error_soon_after_it_has_filled_the_heap) {
   node *leak = NULL;

@@ -71,6 +71,17 @@ TEST(nor_do_real_ones_that_are_in_use_for_long_beside_much_live_data) {
   assert_int_equal(setrlimit(RLIMIT_NOFILE, &before), 0);
 }
 
+TEST_WITH("gc_threads=0", slices_in_a_row_are_one_hold_up) {
+  node *ballast = new_list(t, scaled(2000000));
+  EBB_ROOTS(t, ballast);
+  ebb_collect(t, EBB_FULL);
+  ebb_stats before = stats_of(t);
+  assert_ok(ebb_external_reserve(t, 1024 * MIB));
+  ebb_safepoint(t);
+  assert_true(stats_of(t).pacing_slices - before.pacing_slices > 20);
+  assert_in_range(stats_of(t).pause_count - before.pause_count, 1, 12);
+}
+
 static sem_t is_stuck, may_go_on;
 
 static void get_stuck(ebb_thread *t, void *object, void *data) {
