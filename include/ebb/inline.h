@@ -162,10 +162,10 @@ EBB_INLINE void ebb_will_change(ebb_thread *t, void *object) {
 }
 
 EBB_INLINE void ebb_will_change_elements(ebb_thread *t, void *object, size_t from, size_t count) {
-  if ((uintptr_t)object - t->base >= t->heap_bytes) return;
   // acquire: as above.
-  if (!(__atomic_load_n((ebb_word_ *)object - 1, __ATOMIC_ACQUIRE) & EBB_HEADER_CHANGING) ||
-      (from | count) >= EBB_WHOLE_ELEMENTS)
+  if ((from | count) >= EBB_WHOLE_ELEMENTS ||
+      ((uintptr_t)object - t->base < t->heap_bytes &&
+       !(__atomic_load_n((ebb_word_ *)object - 1, __ATOMIC_ACQUIRE) & EBB_HEADER_CHANGING)))
     ebb_will_change_elements_slow(t, object, from, count);
 }
 

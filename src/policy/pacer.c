@@ -199,12 +199,23 @@ bool pacer_is_behind(const pacer *p, cycle_kind kind, heap_usage now, size_t wor
          (double)work * (double)cycle->runway < (double)cycle->work * (double)used;
 }
 
+// One large object may take the heap far past its bound, and to slow what follows would undo
+// nothing.
+bool pacer_is_running_away(const pacer *p, heap_usage now) {
+  return pacer_overshoot(p, now) >= 1 && now.taken >= headroom_most(p);
+}
+
 double pacer_overshoot(const pacer *p, heap_usage now) {
   size_t most = headroom_most(p);
   return (double)size_less(now.occupied, p->live + most) / (double)(most + 1);
 }
 
 // ---- What a cycle teaches
+
+// Such a young cycle says little about the next.
+static bool was_cut_short(const pacer *p, cycle_report young) {
+  return young.allocated < p->nursery / 4;
+}
 
 // The share of a full cycle that so many old bytes bring about.
 static int64_t promotion_ns(const pacer *p, size_t bytes) {
@@ -243,7 +254,7 @@ static void learn_from_young(pacer *p, cycle_report report) {
   p->cycles[CYCLE_FULL].used += report.survived;
   if (!p->probation.retried && report.allocated >= size_min(WAKING_BYTES, p->nursery / 4))
     p->survival = (double)report.survived / (double)(report.allocated + 1);
-  if (report.allocated < p->nursery / 4) return;  // Cut short, so it says little about the next.
+  if (was_cut_short(p, report)) return;
   bool has_failed = !will_retry(p) && p->cycles[CYCLE_YOUNG].yield < p->cycles[CYCLE_FULL].yield;
   p->young_failures =
       has_failed ? (unsigned)size_min(p->young_failures + 1, YOUNG_FAILURES_MOST) : 0;
@@ -257,7 +268,9 @@ void pacer_finish(pacer *p, cycle_kind kind, cycle_report report) {
   size_t lead = size_min(scaled_by((size_t)report.work_ns, p->rate / (p->markers ? p->markers : 1)),
                          p->limit);
   // Quick to rise and slow to fall: a late start costs more than an early one.
-  cycle->lead = size_max(lead, cycle->lead - (cycle->lead - size_min(lead, cycle->lead)) / 4);
+  size_t fall =
+      kind == CYCLE_YOUNG && was_cut_short(p, report) ? 0 : size_less(cycle->lead, lead) / 4;
+  cycle->lead = size_max(lead, cycle->lead - fall);
   cycle->work = report.work;
   cycle->work_ns = report.work_ns;
   cycle->yield = (double)size_less(judged, report.survived) / (double)(report.work_ns + 1);

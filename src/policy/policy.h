@@ -146,6 +146,7 @@ typedef struct {
 
 INTERNAL pacer pacer_new(size_t limit, unsigned markers, size_t percent);
 INTERNAL void pacer_configure(pacer *p, size_t limit, size_t percent);
+INTERNAL bool pacer_is_running_away(const pacer *p, heap_usage now);
 INTERNAL bool pacer_full_is_next(const pacer *p);
 // `running` is the full cycle that is, or CYCLE_NONE. No young one is.
 INTERNAL cycle_kind pacer_cycle_due(const pacer *p, heap_usage now, cycle_kind running);

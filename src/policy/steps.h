@@ -17,10 +17,11 @@ enum {
   FOUND_MOST = 256,      // Objects that a marker gathers, to mark them together.
   TURN_TAKERS_MOST = 3,  // Threads that may mark in turn. A turn is about a quarter of the work.
   ARRAY_SLICE_BYTES = 2048,  // Of a long array, scanned before what they lead to is traced.
-  PIECE_ELEMENTS = 128,      // What one store has traced again, against 24 bytes for each piece.
-  DIRECTORIES_KNOWN = 8,     // Split objects whose pieces a thread finds without a lock.
-  SEGMENT_SLICES = 64,       // The part of it that one marker takes, so that several can share it.
-  RUN_CARDS = 128,           // Claimed together. All dirty, they take some tens of microseconds.
+  PIECE_ELEMENTS = 128,      // What one store has traced again, against 48 bytes for each piece.
+  VISITS_PER_SLOT = 8,  // A trace function makes so many in the time that one recorded slot takes.
+  DIRECTORIES_KNOWN = 8,  // Split objects whose pieces a thread finds without a lock.
+  SEGMENT_SLICES = 64,    // The part of it that one marker takes, so that several can share it.
+  RUN_CARDS = 128,        // Claimed together. All dirty, they take some tens of microseconds.
   SKIPPED_CARDS_MOST = 65536,    // So do this many clean ones.
   WHOLE_CELL_BYTES = 512,        // Of a larger array, only the part on a dirty card is scanned.
   PAGES_CHOSEN_PER_CHECK = 256,  // For evacuation, between looks at the clock.

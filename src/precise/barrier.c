@@ -144,7 +144,14 @@ void remember_change(thread *t, word object) {
     chore_add(t->space, CHORE_CHANGING, block_at(t->space, object));
 }
 
+void remember_changed(thread *t, word object) {
+  buffers_owe(t, CHANGED_OBJECT_COST);
+  if (!stack_push(&t->space->pool, &barrier_of(t)->changed, object))
+    chore_add(t->space, CHORE_CHANGED, block_at(t->space, object));
+}
+
 void barrier_hand_in(thread *t) {
   shade_overwritten(t);
   stack_publish(&t->space->pool, &barrier_of(t)->changing, &precise_of(t->heap)->changes.changing);
+  stack_publish(&t->space->pool, &barrier_of(t)->changed, &precise_of(t->heap)->changes.changed);
 }

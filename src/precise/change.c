@@ -17,39 +17,53 @@ static void do_the_cycles_work(thread *t, word object) {
   if (s->young_phase == YOUNG_MARKING) mark_children(t, CYCLE_YOUNG, object);
 }
 
+static bool cycle_may_trace(const thread *t) {
+  return barrier_of(t)->logs_stores || some_cycle_has_decided(t->space);
+}
+
 // It is not new.
 static void change_begin(thread *t, word object) {
   BUSY(t);
   if (!trace_begin(t->space, object)) return;
   if (UNLIKELY(object_is_split(object))) pieces_will_change(t, object);
-  if (barrier_of(t)->logs_stores || some_cycle_has_decided(t->space)) do_the_cycles_work(t, object);
+  if (cycle_may_trace(t)) do_the_cycles_work(t, object);
   remember_change(t, object);
   SEQ_OR(*header_of(object), HEADER_CHANGING);  // seq_cst: pairs with ebb_will_change.
   trace_end(t->space, object);
   os_order_stores();  // Pairs with may_be_plain_store.
 }
 
-// It may have to run a trace function, or wait for a marker that does.
-static void change_begin_timed(thread *t, word object) {
-  int64_t start = os_now();
-  change_begin(t, object);
+// A writer may have had to run a trace function, or wait for a marker that did.
+static void count_if_slow(thread *t, word object, int64_t start) {
   int64_t end = os_now();
   if (end - start < TRACING_DELAY_LEAST_NS) return;
   blame_type(t->heap, type_name(object_type(object)), end);
   count_delay(t->heap, DELAY_BY_TRACING, end - start);
 }
 
-static NOINLINE void change_begin_in_any_phase(thread *t, word object) {
-  if (barrier_of(t)->logs_stores || some_cycle_has_decided(t->space))
-    change_begin_timed(t, object);
-  else
-    change_begin(t, object);
+static NOINLINE void change_begin_timed(thread *t, word object) {
+  int64_t start = cycle_may_trace(t) ? os_now() : 0;
+  change_begin(t, object);
+  if (start) count_if_slow(t, object, start);
 }
 
 void object_will_change(thread *t, word object) {
   // acquire: as in ebb_will_change.
   if (!cell_is_new(t->space, object) && !(LOAD_ACQUIRE(*header_of(object)) & HEADER_CHANGING))
-    change_begin_in_any_phase(t, object);
+    change_begin_timed(t, object);
+}
+
+void change_until_next_pause(thread *t, word object, uint64_t *changed_at) {
+  if (cell_is_new(t->space, object)) return;
+  BUSY(t);
+  remember_changed(t, object);
+  if (!cycle_may_trace(t)) return;
+  int64_t start = os_now();
+  if (!trace_begin(t->space, object)) return;
+  do_the_cycles_work(t, object);
+  *changed_at = t->heap->pause_number;
+  trace_end(t->space, object);
+  count_if_slow(t, object, start);
 }
 
 void ebb_will_change_slow(ebb_thread *self, void *target) {
@@ -74,7 +88,12 @@ static void change_end(void *s, word object) {
 void changes_end(ebb_heap *h) {
   space *s = &h->space;
   change_lists *lists = &precise_of(h)->changes;
-  FOR_EACH_ITEM(object, lists->changing.chunks) change_end(s, *object);
+  for (const chunk *c = lists->changing.chunks; c; c = c->next) {
+    for (size_t i = 0; i < c->count; i++) {
+      __builtin_prefetch(header_of(c->items[size_min(i + WAVE_ITEMS, c->count - 1)]), 1);
+      change_end(s, c->items[i]);
+    }
+  }
   chunk_list_move(&lists->changed, &lists->changing);
   for (uint32_t block; (block = chore_take(s, CHORE_CHANGING)) != NO_PAGE;) {
     page_each_object(s, s->page_of[block], change_end, s);

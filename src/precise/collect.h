@@ -61,10 +61,13 @@ INTERNAL void changes_end(ebb_heap *h);
 INTERNAL void changes_take_snapshot(ebb_heap *h, cycle_kind kind);
 INTERNAL void changes_reopen(thread *t);
 INTERNAL void object_will_change(thread *t, word object);
+// The same, with no flag for a pause to clear. The object's trace function must do nothing while
+// `changed_at` is the number of the last pause.
+INTERNAL void change_until_next_pause(thread *t, word object, uint64_t *changed_at);
 
 INTERNAL void clone_adopt_slots(thread *t, word clone, word original);  // It has a trace function.
 
-// ---- pieces.c. Neither is a safepoint.
+// ---- pieces.c. None is a safepoint.
 
 INTERNAL void pieces_will_change(thread *t, word split_object);
 INTERNAL void object_split_if_long(thread *t, word new_object);  // It has `trace_elements`.

@@ -104,7 +104,6 @@ bool evacuate_some(pause_record *p) {
       p->evacuated_pages++;
     } else {
       COUNT(h->stats.failed_evacuations, 1);
-
       h->pacer.stubborn += sparse->free_bytes;
       page_file(s, sparse->page, true);
       sparse_drop(s, sparse);

@@ -32,7 +32,8 @@ typedef struct {
   bool logs_stores;  // Some cycle is marking.
   size_t overwritten_count;
   word overwritten[OVERWRITTEN_MOST];  // Values that are yet to be shaded.
-  stack changing;                      // Objects that are CHANGING.
+  stack changing;                      // Objects that are CHANGING,
+  stack changed;                       // and pieces that need no such flag.
   struct known_directory {             // pieces.c's. Each holds until the next pause.
     word object, directory;
     uint64_t pause_number;

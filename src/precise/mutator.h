@@ -89,6 +89,7 @@ INTERNAL void barrier_configure(thread *t);  // After a snapshot, or the end of 
 INTERNAL void barrier_update(thread *t, word *slot, word value);  // ebb_store, for a heap slot.
 INTERNAL void long_copy_begin(thread *t, size_t words);  // Neither does anything for a short one.
 INTERNAL void long_copy_end(thread *t, size_t words);
+INTERNAL void remember_changed(thread *t, word object);  // It is not CHANGING.
 INTERNAL void remember_change(thread *t, word object);
 INTERNAL void barrier_hand_in(thread *t);
 

@@ -65,6 +65,7 @@ enum { RECORD_SLOT, RECORD_OBJECT, RECORD_ENTRY, RECORD_KIND = 7 };
 
 INTERNAL bool sparse_add(space *s, uint32_t p);  // In a pause. False if no more may be chosen.
 INTERNAL void sparse_drop(space *s, sparse_page *sparse);  // It is freed or listed instead.
+INTERNAL size_t visits_expected(word traced_object);       // In pieces.c.
 INTERNAL void sparse_record(space *s, word object, word record);
 INTERNAL void sparse_pass_over(space *s, word address);  // If it is on a sparse page.
 

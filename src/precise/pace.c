@@ -91,11 +91,13 @@ static double memory_overshoot(const ebb_heap *h) {
   return pacer_overshoot(&h->pacer, heap_usage_now(h)) + external_overshoot_of(h);
 }
 
-// The pause goal gives way only a whole headroom past the bound.
+// The pause goal gives way only to what is still growing, a whole headroom past its bound.
 static size_t slices_owed(const ebb_heap *h) {
-  double overshoot = memory_overshoot(h) + (h->space.young_phase ? duty_overshoot_of(h) : 0);
-  size_t within_goal = (size_t)(work_within_goal(h->pause_goal) / SLICE_NS) + 1;
-  return size_min(slices_per_payment(overshoot), overshoot < 1 ? within_goal : SIZE_MAX);
+  double duties = h->space.young_phase ? duty_overshoot_of(h) : 0;
+  size_t slices = slices_per_payment(memory_overshoot(h) + duties);
+  if (duties + external_overshoot_of(h) >= 1 || pacer_is_running_away(&h->pacer, heap_usage_now(h)))
+    return slices;
+  return size_min(slices, (size_t)(work_within_goal(h->pause_goal) / SLICE_NS) + 1);
 }
 
 // Pays for PACE_BYTES. False if no cycle is behind.

@@ -11,15 +11,25 @@
 typedef struct {
   word object;
   size_t from, to;
+  uint64_t changed_at;  // See change_until_next_pause.
 } piece;
 
+// A stamp is the number of a pause, over a bit for each piece that has been changed since.
+enum { STAMP_BITS = 16 };
+
 typedef struct {
-  piece **pieces;  // Replaced whole when it grows.
-  size_t wanted;   // The most pieces that have been asked for. Atomic.
+  uint64_t *stamps;  // These are replaced whole when they grow, in this order.
+  piece **pieces;
+  size_t wanted;  // The most pieces that have been asked for. Atomic.
 } directory;
+
+static ebb_heap *heap_around(const space *s) {
+  return (ebb_heap *)((char *)s - offsetof(ebb_heap, space));
+}
 
 static void trace_piece(ebb_visitor *v, void *own_piece) {
   piece *p = own_piece;
+  if (p->changed_at == heap_around(v->space)->pause_number) return;
   if (!v->slot(v, &p->object)) return;  // It has been given no elements, or has lost them.
   object_type(p->object)->trace_elements(v, (void *)p->object, p->from, p->to);
 }
@@ -28,10 +38,19 @@ static const ebb_type piece_type = {.size = sizeof(piece),
                                     .flags = EBB_TYPE_CHECKED_ | EBB_TYPE_BUILTIN_,
                                     .name = "elements",
                                     .trace = trace_piece};
-static const ebb_type directory_type = {EBB_STRUCT_LAYOUT_(EBB_TYPE_BUILTIN_, directory, pieces)};
+static const ebb_type directory_type = {
+    EBB_STRUCT_LAYOUT_(EBB_TYPE_BUILTIN_, directory, stamps, pieces)};
+
+size_t visits_expected(word object) {
+  word header = header_load(object);
+  if (header_type(header) == &piece_type) return PIECE_ELEMENTS;
+  return type_has_tracer(header_type(header)) && !(header & HEADER_SPLIT)
+             ? object_bytes(object, header) / WORD_BYTES
+             : 0;
+}
 
 word directory_of(const space *s, word split_object) {
-  entry_table *entries = &((ebb_heap *)((char *)s - offsetof(ebb_heap, space)))->entries;
+  entry_table *entries = &heap_around(s)->entries;
   spin_lock(&entries->lock);
   word found = entry_find(entries, ENTRY_PIECES, split_object, 0)->data;
   spin_unlock(&entries->lock);
@@ -56,18 +75,26 @@ ALWAYS_INLINE piece **pieces_of(thread *t, word object) {
 // New pieces from the `first` on, with no elements yet. NULL if the heap has no room just now.
 static piece **make_pieces(thread *t, size_t first, size_t count) {
   // Or each store would take what room there is, fail, and bring on a collection.
-  if (!blocks_have_room(t->space, 2 * count * (sizeof(piece) + 2 * WORD_BYTES))) return NULL;
+  size_t bytes = count * (sizeof(piece) + 2 * WORD_BYTES);
+  if (space_footprint(t->space) + 2 * bytes > space_limit(t->space)) return NULL;
   piece **pieces = (piece **)allocate_now(t, &ebb_refs_type, count, false);
   for (size_t i = first; pieces && i < count; i++)
     if (!(pieces[i] = (piece *)allocate_now(t, &piece_type, 0, false))) return NULL;
   return pieces;
 }
 
+static uint64_t *make_stamps(thread *t, piece **pieces) {
+  size_t count = pieces ? ebb_length(pieces) / STAMP_BITS + 1 : 0;
+  return count ? (uint64_t *)allocate_now(t, &ebb_bytes_type, count * sizeof(uint64_t), false)
+               : NULL;
+}
+
 static void assign_elements(piece **pieces, size_t first, word object) {
   size_t count = ebb_length(pieces);
   for (size_t i = first; i < count; i++)
-    *pieces[i] = (piece){object, i * PIECE_ELEMENTS,
-                         i + 1 < count ? (i + 1) * PIECE_ELEMENTS : elements_end(object)};
+    *pieces[i] = (piece){.object = object,
+                         .from = i * PIECE_ELEMENTS,
+                         .to = i + 1 < count ? (i + 1) * PIECE_ELEMENTS : elements_end(object)};
 }
 
 // A cycle that is marking would never trace the new pieces, and so not clear their weak slots.
@@ -77,9 +104,10 @@ static bool may_give_up_elements(thread *t, word giver) {
 
 static void split(thread *t, word object, size_t count) {
   piece **pieces = make_pieces(t, 0, count);
-  directory *d = pieces ? (directory *)allocate_now(t, &directory_type, 0, true) : NULL;
+  uint64_t *stamps = make_stamps(t, pieces);
+  directory *d = stamps ? (directory *)allocate_now(t, &directory_type, 0, true) : NULL;
   if (!d) return;
-  d->pieces = pieces;
+  *d = (directory){.stamps = stamps, .pieces = pieces};
   object_will_change(t, object);
   spin_lock(&t->entries->lock);
   bool has_entry = entry_add(t, ENTRY_PIECES, object, 0, (word)d);
@@ -96,11 +124,13 @@ static void add_pieces(thread *t, word object, size_t count) {
   piece *last = d->pieces[had - 1];
   if (count <= had || !may_give_up_elements(t, (word)last)) return;
   piece **pieces = make_pieces(t, had, size_max(count, had + had / 2));
-  if (!pieces) return;
+  uint64_t *stamps = make_stamps(t, pieces);
+  if (!stamps) return;
   object_will_change(t, (word)last);
   last->to = had * PIECE_ELEMENTS;
   memcpy(pieces, d->pieces, had * sizeof(word));
   assign_elements(pieces, had, object);
+  barrier_update(t, (word *)&d->stamps, (word)stamps);
   barrier_update(t, (word *)&d->pieces, (word)pieces);
 }
 
@@ -134,6 +164,19 @@ void object_split_if_long(thread *t, word new_object) {
 
 // ---- Changing
 
+// In a big array each look at a piece is a cache miss, so the stamps say which need none. Two
+// threads may lose each other's bits, which costs only a second look.
+ALWAYS_INLINE void piece_will_change(thread *t, const directory *d, piece *const *pieces,
+                                     size_t i) {
+  uint64_t *stamp = &LOAD_ACQUIRE(d->stamps)[i / STAMP_BITS], bit = bit_of(i % STAMP_BITS);
+  // acquire: pairs with the store below, as in ebb_will_change.
+  uint64_t seen = LOAD_ACQUIRE(*stamp), now = t->heap->pause_number << STAMP_BITS;
+  if ((seen ^ now) >> STAMP_BITS) seen = now;
+  if (seen & bit) return;
+  change_until_next_pause(t, (word)pieces[i], &pieces[i]->changed_at);
+  STORE_RELEASE(*stamp, seen | bit);
+}
+
 static NOINLINE void run_will_change(thread *t, piece *const *run, size_t count) {
   long_copy_begin(t, count * PIECE_ELEMENTS);
   for (size_t i = 0; i < count; i++) object_will_change(t, (word)run[i]);
@@ -149,6 +192,7 @@ void ebb_will_change_elements_slow(ebb_thread *self, void *target, size_t from, 
   thread *t = thread_of(self);
   word object = (word)target;
   check_call(t, target, "ebb_will_change_elements");
+  if (!space_contains(t->space, object)) return;
   size_t length = elements_end(object), end = from + count;
   if (UNLIKELY(end < from || end > length) && object_type(object)->trace_elements)
     die("ebb_will_change_elements was given %zu elements from %zu, which %s %p does not have",
@@ -171,7 +215,7 @@ void ebb_will_change_elements_slow(ebb_thread *self, void *target, size_t from, 
   size_t last = size_min((end - 1) / PIECE_ELEMENTS, ebb_length(pieces) - 1);
   size_t first = size_min(from / PIECE_ELEMENTS, last);
   if (first == last)
-    object_will_change(t, (word)pieces[first]);
+    piece_will_change(t, known_directory_of(t, object), pieces, first);
   else
     run_will_change(t, pieces + first, last - first + 1);
 }

@@ -47,6 +47,7 @@ static inline bool object_is_split(word object) {
 }
 INTERNAL word directory_of(const space *s,
                            word split_object);  // In pieces.c. Takes the entries' lock.
+
 // Only its trace function knows where elements outside the heap end.
 static inline size_t elements_end(word object) {
   word header = header_load(object);

@@ -29,13 +29,20 @@ static sparse_page *sparse_page_at(space *s, word address) {
   return &s->sparse[s->pages[page_at(s, address)].sparse];
 }
 
+// To update one slot of a traced object is to visit them all.
+static uint32_t cost_of(word record) {
+  size_t visits =
+      (record & RECORD_KIND) == RECORD_OBJECT ? visits_expected(record - RECORD_OBJECT) : 0;
+  return 1 + (uint32_t)size_min(visits / VISITS_PER_SLOT, SPARSE_SLOTS_MOST);
+}
+
 void sparse_record(space *s, word object, word record) {
   sparse_page *target = sparse_page_at(s, object);
   if (PEEK(target->is_passed_over)) return;
   spin_lock(&target->lock);
   bool is_repeat = target->slots.top != target->slots.floor && target->slots.top[-1] == record;
-  if (!is_repeat &&
-      (++target->slot_count > SPARSE_SLOTS_MOST || !stack_push(&s->pool, &target->slots, record))) {
+  if (!is_repeat && ((target->slot_count += cost_of(record)) > SPARSE_SLOTS_MOST ||
+                     !stack_push(&s->pool, &target->slots, record))) {
     POKE(target->is_passed_over, true);
     stack_clear(&s->pool, &target->slots);
   }

@@ -84,6 +84,7 @@ static void call_trace_function(tracer *m, word object, bool is_rescan) {
   m->is_in_long_object = false;
   if (was_long) long_work_end(&h->world);
   size_t work = m->step.work - before;
+  if (work >= WAVE_ITEMS) tracer_sift_found(m);
   if (work >= LONG_WORK_SLOTS)
     long_object_note(h, object, is_rescan || (m->tag & GRAY_KEPT) ? JOB_NONE : job);
   else if (was_long)
@@ -268,6 +269,8 @@ void mark_children(thread *t, cycle_kind kind, word object) {
   tracer m = tracer_new(t, kind);
   m.records = kind == CYCLE_FULL;
   m.is_writer = true;
+  // A full chunk goes where the markers will find it.
+  if (t->gray[kind].ceiling - t->gray[kind].top < PIECE_ELEMENTS) gray_publish(t, kind);
   if (type_has_tracer(object_type(object)))
     call_trace_function(&m, object, PEEK(judgement_of(t->heap, kind)->has_unheard));
   else

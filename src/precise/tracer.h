@@ -32,6 +32,8 @@ static inline word sure_tag(cycle_kind kind) { return kind == CYCLE_YOUNG ? GRAY
 INTERNAL word mark_slot(ebb_visitor *v, word *slot);
 INTERNAL word tracer_load(tracer *m, word *slot);  // Its object, which is not marked for that.
 INTERNAL void mark_elements(tracer *m, word object, const ebb_type *type, size_t from, size_t to);
+INTERNAL void tracer_find(tracer *m, word item);
+INTERNAL void tracer_sift_found(tracer *m);
 INTERNAL void tracer_shade_found(tracer *m);
 INTERNAL void tracer_drain(marker *step);
 

@@ -72,15 +72,38 @@ word tracer_load(tracer *m, word *slot) {
   return load_slot(m, m->traced, slot);
 }
 
-// A full cycle must not put off its look at a young object, which may be a pair's dead value.
+// What a trace function has found, it has not yet sifted.
+void tracer_sift_found(tracer *m) {
+  const space *s = m->visitor.space;
+  const uint64_t *marks = marks_of(s, m->step.kind);
+  word *first = mutator_of(m->step.thread)->found, *left = first, *end = m->found;
+  for (const word *item = first; item < end; item++) {
+    *left = *item;
+    left += !bit_test(marks, granule_at(s, gray_address(*left)));
+  }
+  m->found = left;
+}
+
+void tracer_find(tracer *m, word item) {
+  if (UNLIKELY(m->found >= mutator_of(m->step.thread)->found + FOUND_MOST - 2 * RUN_SLOTS)) {
+    tracer_sift_found(m);
+    tracer_shade_found(m);
+  }
+  *m->found++ = item;
+}
+
+// The mark is looked at later, so that a trace function's visits overlap their cache misses.
 word mark_slot(ebb_visitor *v, word *slot) {
   tracer *m = (tracer *)v;
-  const space *s = v->space;
   m->step.work++;
   word object = load_slot(m, m->traced, slot);
-  if (!object || !is_unmarked_in(s, m->step.kind, object)) return object;
-  m->found = make_room(m, m->found);
-  *m->found++ = object | m->tag;
+  if (!object) return 0;
+  const space *s = v->space;
+  word may_belong =
+      (flags_at(s, object) & (m->step.kind == CYCLE_FULL ? UINT8_MAX : s->judged_flag)) != 0;
+  __builtin_prefetch(&marks_of(s, m->step.kind)[granule_at(s, object) / 64 & -may_belong]);
+  tracer_find(m, object | m->tag);
+  m->found -= !may_belong;
   return object;
 }
 

@@ -8,12 +8,12 @@ static bool is_live(const tracer *m, word object) {
   return is_live_in(m->visitor.space, m->step.kind, object);
 }
 
-// What a soft reference or an ephemeron holds is not GRAY_SURE, even if that is.
+// What a soft reference or an ephemeron holds is not GRAY_SURE, even if that is. And a full cycle
+// must not put off its look at a young object, which may be a pair's dead value.
 static void mark_unsurely(tracer *m, word *slot) {
-  word tag = m->tag;
-  m->tag &= GRAY_KEPT;
-  mark_slot(&m->visitor, slot);
-  m->tag = tag;
+  word object = tracer_load(m, slot);
+  if (object && is_unmarked_in(m->visitor.space, m->step.kind, object))
+    tracer_find(m, object | (m->tag & GRAY_KEPT));
 }
 
 // To deliver a reference that is not live itself would be an error, and to wait is only a delay.

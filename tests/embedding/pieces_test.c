@@ -276,6 +276,12 @@ TEST_WITH(BY_HAND, a_list_that_has_shrunk_costs_no_more_than_a_short_one) {
   }
 }
 
+TEST(a_huge_list_is_split_though_it_is_the_first_thing_in_its_heap) {
+  list *l = ebb_new(t, &list_type);
+  ebb_will_change_elements(t, l, 0, 10000000);
+  assert_true(object_is_split((word)l));
+}
+
 static void change_past_the_end(ebb_thread *t) {
   ebb_will_change_elements(t, new_row(t, LENGTH), LENGTH - 1, 2);
 }
