@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 
 file(STRINGS include/ebb.h version REGEX "^#define EBB_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
@@ -8,8 +8,14 @@ option(EBB_TESTS "Build the tests, which need cmocka" ${PROJECT_IS_TOP_LEVEL})
 option(EBB_INSTALL "Install ebb with `cmake --install`" ${PROJECT_IS_TOP_LEVEL})
 option(EBB_HOST_TESTS "Include tests that need C++ or mix ebb with this machine's programs" ON)
 
-set(CMAKE_C_STANDARD 11)
-set(CMAKE_CXX_STANDARD 17)
+# Debian's cross compilers are older, so the code keeps to the part of C23 that GCC 12 has.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 16
+   AND NOT CMAKE_CROSSCOMPILING)
+  message(FATAL_ERROR "ebb needs GCC 16 or later, and this is ${CMAKE_C_COMPILER_VERSION}.")
+endif()
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 find_package(Threads REQUIRED)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -23,14 +23,16 @@ MIXES ?= 48
 FUZZ_SECONDS ?= 600
 FLAVORS := $(basename $(notdir $(wildcard cmake/flavors/*.cmake)))
 export CMAKE_GENERATOR ?= Ninja
+# The compiler that musl-gcc wraps.
+export REALGCC ?= gcc
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build systemtap-sdt-dev
-TEST_PACKAGES := $(BUILD_PACKAGES) g++ clang git libcmocka-dev pkg-config python3 spin guile-3.0
+TEST_PACKAGES := $(BUILD_PACKAGES) g++ clang-22 git libcmocka-dev pkg-config python3 spin guile-3.0
 READER_PACKAGES := binutils gdb valgrind npm
 CLIENT_PACKAGES := libgc-dev w3m poke nix-bin neko ecl guile-3.0
-LINT_PACKAGES := $(TEST_PACKAGES) binutils clang-format clang-tidy shellcheck mypy flake8 libgc-dev
-clang_PACKAGES := libclang-rt-dev
+LINT_PACKAGES := $(TEST_PACKAGES) binutils clang-format-22 clang-tidy-22 shellcheck mypy flake8 libgc-dev
+clang_PACKAGES := libclang-rt-22-dev
 musl_PACKAGES := musl-tools
 aarch64_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 

@@ -37,7 +37,7 @@ static inline void release(void *object) { mi_free(object); }
 #define DATA_TYPE(T) enum { T##_has_refs = 0 }
 #define FLEX_DATA_TYPE(T, member) enum { T##_element_size = sizeof(((T *)0)->member[0]) }
 #define NEW(t, T) ((void)(t), (T *)(T##_has_refs ? new_object(sizeof(T)) : new_data(sizeof(T))))
-#define NEW_FLEX(t, T, length) ((T *)new_bytes(t, sizeof(T) + (length)*T##_element_size))
+#define NEW_FLEX(t, T, length) ((T *)new_bytes(t, sizeof(T) + (length) * T##_element_size))
 #define STORE(t, slot, value) ((void)(t), *(slot) = (value))
 #define ROOTS(...) ((void)0)
 

@@ -113,8 +113,7 @@ static void compile_procedure(value name, value formals, value body) {
   end_function();
 }
 
-static void compile_lambda(value form, int where) {
-  (void)where;
+static void compile_lambda(value form, int) {
   compile_procedure(NULL, second(form), after_two(form));
 }
 
@@ -147,8 +146,7 @@ static value other_names(value names) { return is_pair(names) ? cdr(names) : NIL
 
 static void declare_define(value form) { declare(first_name(second(form))); }
 
-static void compile_define(value form, int where) {
-  (void)where;
+static void compile_define(value form, int) {
   value target = second(form);
   if (is_pair(target))
     compile_procedure(car(target), cdr(target), after_two(form));
@@ -157,8 +155,7 @@ static void compile_define(value form, int where) {
   emit_store(first_name(target));
 }
 
-static void compile_set(value form, int where) {
-  (void)where;
+static void compile_set(value form, int) {
   if (is_global(checked_name(second(form)))) {
     emit_load(second(form));  // Fails if it is unbound.
     emit(OP_POP, 0, -1);
@@ -179,8 +176,7 @@ static void declare_values(value form) {
     declare(first_name(names));
 }
 
-static void compile_define_values(value form, int where) {
-  (void)where;
+static void compile_define_values(value form, int) {
   scope opened = open_scope();
   int slot = opened.depth;
   compile_unpacked(second(form), car(after_two(form)));
@@ -394,22 +390,15 @@ static void compile_template(value form, int level) {
   if (is_vector) emit_primitive(find_primitive("list->vector"), 1);
 }
 
-static void compile_quote(value form, int where) {
-  (void)where;
+static void compile_quote(value form, int) {
   is_word(car(form), L"quote") ? emit_constant(second(form)) : compile_template(second(form), 1);
 }
 
 // ---- Programs
 
-static void compile_import(value form, int where) {
-  (void)form;
-  compile_sequence(NIL, where);
-}
+static void compile_import(value, int where) { compile_sequence(NIL, where); }
 
-static void reject_macro(value form, int where) {
-  (void)where;
-  fail(car(form), "macros are not supported");
-}
+static void reject_macro(value form, int) { fail(car(form), "macros are not supported"); }
 
 static const syntax keywords[] = {
     {L"quote", 2, 2, compile_quote, NULL},

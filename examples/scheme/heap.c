@@ -38,8 +38,7 @@ int add_static(value v) {
 }
 
 // With EBB_OPTIONS=profile=FILE, allocations are charged to Scheme's procedures and not to C's.
-static size_t name_frames(ebb_thread *t, ebb_frame *frames, size_t most, void *data) {
-  (void)t, (void)data;
+static size_t name_frames(ebb_thread *, ebb_frame *frames, size_t most, void *) {
   const char *names[most];
   size_t count = procedure_names(names, most);
   for (size_t i = 0; i < count; i++) frames[i].function = names[i];

@@ -69,8 +69,7 @@ static void define_constructor(value form, value name, value formals) {
   emit_store(name);
 }
 
-void compile_record(value form, int where) {
-  (void)where;
+void compile_record(value form, int) {
   scope opened = open_scope();
   emit_constant(second(form));
   emit_constant(field_specs(form));

@@ -78,7 +78,7 @@ typedef uintptr_t __attribute__((may_alias)) ebb_word_;
 // relaxed: a request that is missed now is seen at the next poll.
 #define EBB_MAY_RUN_(t) __atomic_load_n(&(t)->may_run, __ATOMIC_RELAXED)
 // relaxed: the type and length never change, and the slow paths read the flags again.
-#define EBB_HEADER_(object) __atomic_load_n((const ebb_word_ *)(object)-1, __ATOMIC_RELAXED)
+#define EBB_HEADER_(object) __atomic_load_n((const ebb_word_ *)(object) - 1, __ATOMIC_RELAXED)
 #define EBB_HAS_TRACER_(type) ((type)->trace || (type)->trace_elements)
 #define EBB_IS_TRACED_(type) \
   (((type)->slot_mask | (type)->element_mask) || EBB_HAS_TRACER_(type) || (type)->owner)

@@ -150,7 +150,7 @@ static bool parse_log(const option *o, const char *text, void *field) {
 static bool is_path(const option *o) { return o->size == EBB_PATH_MAX; }
 
 #define OPTION(key, field, ...) \
-  { key, offsetof(ebb_options, field), sizeof(((ebb_options *)0)->field), __VA_ARGS__ }
+  {key, offsetof(ebb_options, field), sizeof(((ebb_options *)0)->field), __VA_ARGS__}
 static const option option_table[] = {
     OPTION("heap_max", heap_max, parse_limit,
            "a size such as 512M or 1.5GiB, a number of bytes, or a share of memory such as 50%",

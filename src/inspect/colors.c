@@ -115,9 +115,7 @@ static word check_colors(ebb_visitor *v, word *slot) {
   return target;
 }
 
-static bool ignore_pair(ebb_visitor *v, word *key, word *value) {
-  return (void)v, (void)key, (void)value, false;
-}
+static bool ignore_pair(ebb_visitor *, word *, word *) { return false; }
 
 static void check_source(void *context, word object) {
   tricolor_checker *c = context;

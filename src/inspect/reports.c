@@ -179,8 +179,7 @@ static void put_census(output *o, intern_table *types) {
   put_row(o, total, "(all)");
 }
 
-static ebb_status report_census(output *o, ebb_heap *h, word unused) {
-  (void)unused;
+static ebb_status report_census(output *o, ebb_heap *h, word) {
   graph g;
   intern_table types = {0};
   ebb_status status = graph_build(&g, h, precise_graph(), 0);

@@ -126,7 +126,7 @@ static void verify_ambiguous(ebb_visitor *visitor, word address) {
     verify_edge(v, &object, object);
 }
 
-void skip_reference(ebb_visitor *v, reference *ref) { (void)v, (void)ref; }
+void skip_reference(ebb_visitor *, reference *) {}
 
 static bool verify_pair_if_key_lives(ebb_visitor *v, word *key, word *value) {
   word object = object_in(v->space, *key);

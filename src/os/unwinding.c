@@ -38,10 +38,7 @@ struct unwind_notice {
 
 static void *caller_in_longjmp;  // The place from which it runs buffers.
 
-static void note_caller(void *unused) {
-  (void)unused;
-  caller_in_longjmp = __builtin_return_address(0);
-}
+static void note_caller(void *) { caller_in_longjmp = __builtin_return_address(0); }
 
 static NOINLINE _Noreturn void jump_over_a_buffer(jmp_buf target) {
   cleanup_buffer buffer;
@@ -140,7 +137,7 @@ void os_unwind_notice_start(unwind_notice *notice, void *room, void (*run)(void 
   (void)notice, (void)room, (void)run, (void)argument;
 }
 
-void os_unwind_notice_move(unwind_notice *notice, void *room) { (void)notice, (void)room; }
-void os_unwind_notice_stop(unwind_notice *notice) { (void)notice; }
+void os_unwind_notice_move(unwind_notice *, void *) {}
+void os_unwind_notice_stop(unwind_notice *) {}
 
 #endif

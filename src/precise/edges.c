@@ -110,8 +110,7 @@ static word add_registered_root(ebb_visitor *v, word *slot) {
   return target;
 }
 
-static bool add_value_as_root(ebb_visitor *v, word *key, word *value) {
-  (void)key;
+static bool add_value_as_root(ebb_visitor *v, word *, word *value) {
   v->slot(v, value);
   return false;
 }

@@ -18,8 +18,8 @@ typedef struct {
 enum { STAMP_BITS = 16 };
 
 typedef struct {
-  uint64_t *stamps;  // These are replaced whole when they grow, in this order.
-  piece **pieces;
+  piece **pieces;  // These two are replaced whole when they grow, the stamps first.
+  uint64_t *stamps;
   size_t wanted;  // The most pieces that have been asked for. Atomic.
 } directory;
 
@@ -39,7 +39,7 @@ static const ebb_type piece_type = {.size = sizeof(piece),
                                     .name = "elements",
                                     .trace = trace_piece};
 static const ebb_type directory_type = {
-    EBB_STRUCT_LAYOUT_(EBB_TYPE_BUILTIN_, directory, stamps, pieces)};
+    EBB_STRUCT_LAYOUT_(EBB_TYPE_BUILTIN_, directory, pieces, stamps)};
 
 size_t visits_expected(word object) {
   word header = header_load(object);

@@ -148,8 +148,7 @@ static void release_at_shutdown(void *l, entry *e) {
   if (e->kind == ENTRY_DUE_RELEASE) ((void (*)(void *))e->owner)((void *)e->data);
 }
 
-static void free_type_at_shutdown(void *unused, entry *e) {
-  (void)unused;
+static void free_type_at_shutdown(void *, entry *e) {
   if (e->kind == ENTRY_TYPE || e->kind == ENTRY_DEAD_TYPE) free((void *)e->data);
 }
 

@@ -120,8 +120,7 @@ static bool has_room_for_entry(const space *s, const void *table) {
          space_can_overdraw(s, ENTRY_BLOCK_BYTES);
 }
 
-static word take_nothing_if_room(thread *t, const void *table, bool is_last_chance) {
-  (void)is_last_chance;
+static word take_nothing_if_room(thread *t, const void *table, bool) {
   return has_room_for_entry(t->space, table);
 }
 
@@ -137,8 +136,7 @@ static bool has_room_for_external(const space *s, const void *bytes) {
 }
 
 // Added first, so that two threads cannot both be given the last of the room.
-static word take_external(thread *t, const void *bytes, bool is_last_chance) {
-  (void)is_last_chance;
+static word take_external(thread *t, const void *bytes, bool) {
   const size_t none = 0;
   if (t->space->external_bytes && !has_room_for_external(t->space, bytes)) return false;
   external_add(t->heap, *(const int64_t *)bytes);

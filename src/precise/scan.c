@@ -3,10 +3,7 @@
 
 word leave_slot(ebb_visitor *v, word *slot) { return object_in(v->space, *slot); }
 
-word leave_interior(ebb_visitor *v, word *slot) {
-  (void)v;
-  return *slot;
-}
+word leave_interior(ebb_visitor *, word *slot) { return *slot; }
 
 bool skip_weak(ebb_visitor *v, word *slot) { return (void)v, (void)slot, false; }
 

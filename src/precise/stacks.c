@@ -17,7 +17,8 @@ NOINLINE void view_capture(stack_view *view, word *top, size_t capacity, word hi
 NOINLINE void stack_wipe_below(const thread *t) {
   if (!precise_of(t->heap)->is_conservative) return;
   word dead[THREAD_VIEW_WORDS] = {0};
-  __asm__ __volatile__("" : : "r"(dead) : "memory");
+  // A frame pointer takes the word that would be left as padding, and so not wiped.
+  __asm__ __volatile__("" : : "r"(dead), "r"(__builtin_frame_address(0)) : "memory");
 }
 
 bool thread_find_stack(const thread *t, word *low, word *high) {

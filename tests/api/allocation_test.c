@@ -187,7 +187,7 @@ TEST_IN_EVERY_MODE("", a_type_built_at_run_time_copies_its_description) {
   assert_int_equal(made->inner.last->number, 2);
 }
 
-static void trace_nothing(ebb_visitor *v, void *object) { (void)v, (void)object; }
+static void trace_nothing(ebb_visitor *, void *) {}
 
 TEST(a_bad_type_description_is_refused_with_its_cause) {
   static const size_t at_0[] = {0}, at_4[] = {4}, at_16[] = {16}, twice[] = {8, 8};

@@ -1,10 +1,7 @@
 // Misuse returns an error and changes nothing; a broken contract aborts and says which.
 #include "support/support.h"
 
-static void never_finalize(ebb_thread *t, void *object, void *data) {
-  (void)t, (void)object, (void)data;
-  require(false);
-}
+static void never_finalize(ebb_thread *, void *, void *) { require(false); }
 static void never_clean(ebb_thread *t, void *data) { never_finalize(t, NULL, data); }
 static void never_release(void *data) { never_finalize(NULL, NULL, data); }
 
@@ -94,8 +91,7 @@ TEST(a_root_slot_must_lie_outside_the_heap_and_be_added_before_it_is_removed) {
   assert_int_not_equal(ebb_root_remove(t, slots), EBB_OK);
 }
 
-static void fail_another_way(ebb_thread *t, void *data) {
-  (void)data;
+static void fail_another_way(ebb_thread *t, void *) {
   require(ebb_error() == EBB_OK);
   require(ebb_pin(t, NULL) == EBB_EINVAL);
 }

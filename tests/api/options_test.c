@@ -149,10 +149,7 @@ TEST_WITHOUT_HEAP(a_heap_can_be_made_from_text_or_from_nothing) {
   assert_error(EBB_EINVAL, "big");
 }
 
-static void post(ebb_thread *t, void *object, void *semaphore) {
-  (void)t, (void)object;
-  sem_post(semaphore);
-}
+static void post(ebb_thread *, void *, void *semaphore) { sem_post(semaphore); }
 
 static void use_the_environment(ebb_thread *t) {
   setenv("EBB_OPTIONS", "heap_max=24M finalizers=manual", 1);

@@ -92,13 +92,11 @@ TEST_WITH(BY_HAND, no_pause_traces_it_not_even_to_evacuate) {
 
 static char blamed[64];
 
-static void note_blame(const ebb_event *e, void *unused) {
-  (void)unused;
+static void note_blame(const ebb_event *e, void *) {
   if (*e->overrun) (void)snprintf(blamed, sizeof blamed, "%s: %s", e->cause, e->slow_type);
 }
 
-static void trace_slowly(ebb_visitor *v, void *object) {
-  (void)v, (void)object;
+static void trace_slowly(ebb_visitor *, void *) {
   nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
 }
 

@@ -191,8 +191,7 @@ TEST(a_writer_traces_an_object_first_and_marking_leaves_it_alone_while_it_change
 
 static atomic_bool is_done;
 
-static void collect_until_done(ebb_thread *t, void *data) {
-  (void)data;
+static void collect_until_done(ebb_thread *t, void *) {
   do collect_fully(t);
   while (!is_done);
 }

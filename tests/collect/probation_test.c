@@ -85,8 +85,7 @@ TEST_WITH(BY_HAND, one_with_a_handle_from_before_or_after_it_survived_is_kept) {
   assert_true(is_whole_list(ebb_handle_get(t, after), LENGTH));
 }
 
-static void check_list(ebb_thread *t, void *object, void *is_whole) {
-  (void)t;
+static void check_list(ebb_thread *, void *object, void *is_whole) {
   *(bool *)is_whole = is_whole_list(((node *)object)->left, LENGTH);
 }
 

@@ -141,10 +141,7 @@ static void collect_model(bool retains_soft) {
 
 // ---- Comparing
 
-static void note_cleaning(ebb_thread *t, void *data) {
-  (void)t;
-  require(((model *)data)->runs_owed-- > 0);
-}
+static void note_cleaning(ebb_thread *, void *data) { require(((model *)data)->runs_owed-- > 0); }
 
 static void note_finalization(ebb_thread *t, void *object, void *data) {
   model *m = data;

@@ -42,9 +42,7 @@ TEST_IN_EVERY_MODE("", every_kind_of_new_object_takes_plain_stores_at_each_phase
   }
 }
 
-static void finalize_nothing(ebb_thread *t, void *object, void *data) {
-  (void)t, (void)object, (void)data;
-}
+static void finalize_nothing(ebb_thread *, void *, void *) {}
 
 TEST_WITH("stress=1", a_new_object_is_young_even_if_making_it_took_several_safepoints) {
   static const ebb_type finalized = {EBB_LAYOUT(node, left), .finalizer = finalize_nothing};
@@ -205,8 +203,7 @@ TEST_WITH("heap_max=4M", changed_objects_are_remembered_though_no_list_has_room_
   assert_false(is_gone(t, watch));
 }
 
-static void trace_slowly(ebb_visitor *v, void *object) {
-  (void)v, (void)object;
+static void trace_slowly(ebb_visitor *, void *) {
   nanosleep(&(struct timespec){.tv_nsec = 30000000}, NULL);
 }
 

@@ -66,8 +66,7 @@ TEST_WITH("gc_threads=0 log=" LOG, young_cycles_that_end_in_one_pause_are_report
                   "young 1 (request): 4.0 KiB allocated, 2.0 KiB survived, beside the program");
 }
 
-static void churn(ebb_thread *t, void *unused) {
-  (void)unused;
+static void churn(ebb_thread *t, void *) {
   node *list = NULL;
   EBB_ROOTS(t, list);
   for (int round = 0; round < 8; round++) {
@@ -95,8 +94,7 @@ TEST_WITH("pause=200us gc_threads=0 log=" LOG, the_log_and_the_callback_agree_wi
 
 static size_t events_while[2];  // The world runs, or is stopped.
 
-static void note_world(const ebb_event *e, void *heap) {
-  (void)e;
+static void note_world(const ebb_event *, void *heap) {
   events_while[claim_read(&((ebb_heap *)heap)->world.claim) >= CLAIM_MOVE]++;
 }
 

@@ -81,8 +81,7 @@ TEST_WITH("stacks=conservative", a_conservative_stack_is_the_reason_only_if_ther
   assert_contains(why(held), "  conservative stacks\n");
 }
 
-static void must_not_be_traced(ebb_visitor *v, void *object) {
-  (void)v;
+static void must_not_be_traced(ebb_visitor *, void *object) {
   require(((node *)object)->number == 0);
 }
 static void mark_destroyed(void *object) { ((node *)object)->number = 1; }

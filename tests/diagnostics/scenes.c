@@ -70,9 +70,7 @@ static const ebb_type *new_odd_type(void *owner) {
 // ---- Snapshots
 
 static void visit_extra(ebb_visitor *v, void *slot) { ebb_visit(v, slot); }
-static void finalize(ebb_thread *self, void *object, void *data) {
-  (void)self, (void)object, (void)data;
-}
+static void finalize(ebb_thread *, void *, void *) {}
 
 // A chain's length says which kind of root holds it.
 static void roots(void) {
@@ -177,8 +175,7 @@ static void run_out(void) {
 static sem_t is_attached;
 static bool was_missed;
 
-static void print_event(const ebb_event *e, void *unused) {
-  (void)unused;
+static void print_event(const ebb_event *e, void *) {
   if (e->kind == EBB_EVENT_LATE) __atomic_store_n(&was_missed, true, __ATOMIC_RELAXED);
   printf("%d %d %" PRId64 " %" PRId64 " %" PRIu64 "\n", (int)e->kind, e->thread, e->start_ns,
          e->duration_ns, e->bytes_after);
@@ -239,8 +236,7 @@ static void allocate(void) {
   need(ebb_profile_write(t, "c.pprof") == EBB_OK, "the profile is written");
 }
 
-static size_t odd_frames(ebb_thread *self, ebb_frame *frames, size_t most, void *data) {
-  (void)self, (void)most, (void)data;
+static size_t odd_frames(ebb_thread *, ebb_frame *frames, size_t, void *) {
   frames[0] = (ebb_frame){ODD_NAME, "inner.src", 12};
   frames[1].function = "outer";
   return 2;

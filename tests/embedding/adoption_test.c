@@ -133,8 +133,7 @@ TEST(qsort_may_permute_an_array_in_every_phase) {
 enum { PUSHES = 2000 };
 static link_cell *shared_head;
 
-static void push_many(ebb_thread *t, void *unused) {
-  (void)unused;
+static void push_many(ebb_thread *t, void *) {
   link_cell *model = ebb_new(t, &link_type);
   EBB_ROOTS(t, model);
   for (long i = 1; i <= PUSHES; i++) {

@@ -113,10 +113,7 @@ TEST(bytes_in_use_follow_allocation_and_collection) {
 }
 
 static size_t finalized;
-static void count(ebb_thread *t, void *object, void *data) {
-  (void)t, (void)object, (void)data;
-  finalized++;
-}
+static void count(ebb_thread *, void *, void *) { finalized++; }
 
 TEST_WITH("finalizers=manual", finalizers_run_a_few_at_a_time) {
   for (size_t i = 0; i < 10; i++) assert_ok(ebb_finalizer_add(t, new_node(t, i), count, NULL));

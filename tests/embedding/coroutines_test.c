@@ -16,10 +16,7 @@ static node *message;
 static bool roots_locals;
 static size_t released;
 
-static void count_release(void *stack) {
-  (void)stack;
-  __atomic_fetch_add(&released, 1, __ATOMIC_RELAXED);
-}
+static void count_release(void *) { __atomic_fetch_add(&released, 1, __ATOMIC_RELAXED); }
 
 static void free_stack(void *stack) {
   count_release(stack);

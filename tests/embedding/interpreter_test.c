@@ -38,10 +38,7 @@ static variant *new_cache(ebb_thread *t, size_t length, node **held) {
 }
 
 static node *resurrected;
-static void resurrect(ebb_thread *t, void *object, void *data) {
-  (void)t, (void)data;
-  resurrected = object;
-}
+static void resurrect(ebb_thread *, void *object, void *) { resurrected = object; }
 
 TEST_IN_EVERY_MODE("finalizers=manual",
                    short_weak_slots_are_cleared_before_finalizers_and_others_after) {

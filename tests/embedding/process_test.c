@@ -19,10 +19,7 @@ const char *__tsan_default_options(void) { return "die_after_fork=0"; }
 
 enum { LENGTH = 2000 };
 
-static void note_finalized(ebb_thread *t, void *object, void *flag) {
-  (void)t, (void)object;
-  *(bool *)flag = true;
-}
+static void note_finalized(ebb_thread *, void *, void *flag) { *(bool *)flag = true; }
 
 // Uses the whole collector, and checks that `nodes` came through.
 static void carry_on(ebb_thread *t, node **nodes) {
@@ -95,8 +92,7 @@ TEST_IN_EVERY_MODE(FORK_OPTIONS, a_fork_amid_running_threads_keeps_their_stores)
   carry_on(t, shared_nodes);
 }
 
-static void use_the_whole_collector(ebb_thread *t, void *unused) {
-  (void)unused;
+static void use_the_whole_collector(ebb_thread *t, void *) {
   carry_on(t, new_numbered_nodes(t, LENGTH));
 }
 

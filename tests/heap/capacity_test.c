@@ -168,8 +168,7 @@ TEST_WITH("heap_max=16M", it_stays_85_percent_live_while_objects_of_every_size_c
   assert_in_range(stats_of(t).committed_bytes, 0, 16 * MIB);
 }
 
-static void fill_and_drop(ebb_thread *t, void *data) {
-  (void)data;
+static void fill_and_drop(ebb_thread *t, void *) {
   for (int round = 0; round < 3; round++) {
     block *list = NULL;
     EBB_ROOTS(t, list);
@@ -183,8 +182,7 @@ TEST_WITH(LIMITED, threads_that_exhaust_the_heap_together_each_fail_cleanly) {
   expect_to_hold_85_percent(t, 1000, 1000);
 }
 
-static void make_large_garbage(ebb_thread *t, void *data) {
-  (void)data;
+static void make_large_garbage(ebb_thread *t, void *) {
   for (int i = 0; i < 60; i++) new_bytes(t, 3 * MIB);
 }
 

@@ -16,9 +16,7 @@ TEST_WITH("heap_max=4M", a_finalizer_that_registers_itself_does_not_keep_an_allo
   assert_in_range(stats_of(t).last_resorts, 1, 12);
 }
 
-static void finalize_nothing(ebb_thread *t, void *object, void *data) {
-  (void)t, (void)object, (void)data;
-}
+static void finalize_nothing(ebb_thread *, void *, void *) {}
 
 static void drop_finalized_buffers(ebb_thread *t, void *failures) {
   for (size_t i = 0; i < scaled(1000); i++) {
@@ -56,10 +54,7 @@ TEST_WITH("heap_max=16M", handles_can_be_made_with_no_safepoint_in_a_heap_full_o
 
 static size_t cleanings;
 
-static void count_cleaning(ebb_thread *t, void *data) {
-  (void)t, (void)data;
-  cleanings++;
-}
+static void count_cleaning(ebb_thread *, void *) { cleanings++; }
 
 TEST_WITH("heap_max=16M finalizers=manual", a_few_scattered_entries_do_not_keep_all_their_blocks) {
   enum { COUNT = 200000, STRIDE = 100 };

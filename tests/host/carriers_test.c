@@ -71,8 +71,7 @@ typedef struct {
   atomic_bool is_changing;
 } table;
 
-static void trace_table(ebb_visitor *v, void *object) {
-  (void)v;
+static void trace_table(ebb_visitor *, void *object) {
   for (int looks = 0; looks < 200; looks++, sched_yield()) require(!((table *)object)->is_changing);
 }
 static const ebb_type table_type = {EBB_LAYOUT(table), .trace = trace_table};
@@ -112,8 +111,7 @@ static void count_the_other_heap(ebb_thread *t, void *other) {
   }
 }
 
-static void collect_often(ebb_thread *t, void *unused) {
-  (void)unused;
+static void collect_often(ebb_thread *t, void *) {
   for (size_t i = 0; i < scaled(500); i++) ebb_collect(t, EBB_YOUNG);
 }
 
@@ -129,8 +127,7 @@ TEST(threads_may_count_each_others_heaps_and_nothing_moves_under_them) {
 
 static sem_t has_begun;
 
-static void collect_once_closing(ebb_thread *t, void *object, void *other) {
-  (void)object;
+static void collect_once_closing(ebb_thread *t, void *, void *other) {
   sem_post(&has_begun);
   ebb_blocking_enter(t);
   while (!SEQ_LOAD(ebb_heap_of(t)->is_closing)) sched_yield();
@@ -305,8 +302,7 @@ TEST(a_thread_that_a_callback_has_borrowed_stays_though_the_callback_blocks) {
 
 static pthread_mutex_t host_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void want_the_lock(ebb_thread *t, void *wants) {
-  (void)t;
+static void want_the_lock(ebb_thread *, void *wants) {
   *(atomic_bool *)wants = true;
   pthread_mutex_lock(&host_lock);
   pthread_mutex_unlock(&host_lock);

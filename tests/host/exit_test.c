@@ -109,7 +109,7 @@ APART static void jump_within_itself(void) {
   if (!setjmp(here)) longjmp(here, 1);
 }
 
-static void do_nothing(void *unused) { (void)unused; }
+static void do_nothing(void *) {}
 
 APART static void exit_under_its_own_handler(void) {
   pthread_cleanup_push(do_nothing, NULL);
@@ -260,8 +260,7 @@ static void *return_in_a_region(void *argument) {
   return NULL;
 }
 
-static void let_it_try_to_leave(ebb_visitor *visitor, void *argument) {
-  (void)visitor;
+static void let_it_try_to_leave(ebb_visitor *, void *argument) {
   sem_post(&((victim *)argument)->turns.to_worker);
   for (int i = 0; i < 20 && !has_left_the_block; i++) usleep(1000);  // Time to do wrong.
   left_during_the_pause |= has_left_the_block;
@@ -399,15 +398,13 @@ TEST_WITHOUT_HEAP(no_call_acts_on_a_pending_cancellation_and_none_loses_it) {
 // What instrumented code calls first, so that ASan stops guarding ebb's frames below.
 void __asan_handle_no_return(void) __attribute__((weak));  // NOLINT(bugprone-reserved-identifier)
 
-static void count_and_exit(ebb_thread *t, void *object, void *runs) {
-  (void)object;
+static void count_and_exit(ebb_thread *t, void *, void *runs) {
   if (++*(atomic_int *)runs % 2) ebb_blocking_enter(t);
   if (__asan_handle_no_return) __asan_handle_no_return();
   pthread_exit(NULL);
 }
 
-static void make_another_due(ebb_thread *t, void *object, void *goes_on) {
-  (void)object;
+static void make_another_due(ebb_thread *t, void *, void *goes_on) {
   if (!*(atomic_bool *)goes_on) return;
   require(ebb_finalizer_add(t, new_node(t, 0), make_another_due, goes_on) == EBB_OK);
   ebb_collect(t, EBB_FULL);

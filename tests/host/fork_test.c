@@ -121,8 +121,7 @@ static void await_the_forkers_lock(void) {
   pthread_mutex_unlock(&late);
 }
 
-static void lock_while_running(ebb_thread *t, void *unused) {
-  (void)unused;
+static void lock_while_running(ebb_thread *t, void *) {
   new_list(t, 100);
   sem_post(&turns.to_test);
   await_the_forkers_lock();
@@ -132,8 +131,7 @@ TEST_WITH(OPTIONS, a_running_thread_may_wait_for_a_lock_that_the_fork_holds) {
   fork_beside(t, lock_while_running, NULL);
 }
 
-static void lock_in_a_pause(void *unused) {
-  (void)unused;
+static void lock_in_a_pause(void *) {
   sem_post(&turns.to_test);
   await_the_forkers_lock();
 }
@@ -159,8 +157,7 @@ TEST_WITH(OPTIONS, a_child_refuses_a_heap_that_could_not_be_stopped_between_step
 
 // ---- Two at once
 
-static void fork_often(ebb_thread *t, void *unused) {
-  (void)unused;
+static void fork_often(ebb_thread *t, void *) {
   for (size_t i = 0; i < (is_sanitized() ? 2 : 60); i++) {
     node *unrooted = new_node(t, i);
     pid_t child = fork();
@@ -181,15 +178,13 @@ TEST_WITH(OPTIONS, threads_may_fork_at_once_while_others_collect) {
   run_workers(t, 3, fork_often, NULL);
 }
 
-static void fork_in_a_region(ebb_thread *t, void *unused) {
-  (void)unused;
+static void fork_in_a_region(ebb_thread *t, void *) {
   ebb_blocking_enter(t);
   require(fork_and_check(NULL, ebb_heap_of(t), NULL) == 0);
   ebb_blocking_leave(t);
 }
 
-static void fork_while_running(ebb_thread *t, void *unused) {
-  (void)unused;
+static void fork_while_running(ebb_thread *t, void *) {
   sem_post(&turns.to_test);
   require(fork_and_check(t, ebb_heap_of(t), NULL) == 0);
 }
@@ -250,13 +245,9 @@ static void fork_amid(ebb_thread *t, worker_body *body, void (*check)(ebb_thread
 
 static size_t finalized;
 
-static void count(ebb_thread *t, void *object, void *data) {
-  (void)t, (void)object, (void)data;
-  finalized++;
-}
+static void count(ebb_thread *, void *, void *) { finalized++; }
 
-static void sort_and_run(ebb_thread *t, void *unused) {
-  (void)unused;
+static void sort_and_run(ebb_thread *t, void *) {
   lingers_when_parked = true;
   ebb_run_finalizers(t);
 }
@@ -273,8 +264,7 @@ TEST_WITH(OPTIONS, a_child_runs_the_finalizers_that_a_lost_thread_was_sorting) {
   assert_int_equal(finalized, 100);
 }
 
-static void make_a_huge_array(ebb_thread *t, void *unused) {
-  (void)unused;
+static void make_a_huge_array(ebb_thread *t, void *) {
   lingers_when_parked = true;
   new_bytes(t, 40 * MIB);
 }

@@ -35,10 +35,7 @@ static void await_helpers(size_t count) {
 
 static atomic_size_t finalized;
 
-static void count(ebb_thread *t, void *object, void *data) {
-  (void)t, (void)object, (void)data;
-  finalized++;
-}
+static void count(ebb_thread *, void *, void *) { finalized++; }
 
 static void run_on_the_finalizer_thread(ebb_thread *t, ebb_finalizer_fn run, void *data) {
   require(ebb_finalizer_add(t, new_node(t, 0), run, data) == EBB_OK);
@@ -66,8 +63,7 @@ static void use_it_at_exit(void) {
   printf("%zu finalized\n", (size_t)finalized);
 }
 
-static void come_back(ebb_thread *t, void *object, void *data) {
-  (void)object;
+static void come_back(ebb_thread *t, void *, void *data) {
   make_garbage(t, 2 * MIB);
   require(ebb_finalizer_add(t, new_node(t, 0), come_back, data) == EBB_OK);
 }
@@ -89,8 +85,7 @@ static void rest_stir_and_leave(ebb_thread *t) {
 }
 
 // Under musl 1.2.3, a forked process cannot outlive its first thread.
-static void start_afresh(ebb_thread *t) {
-  (void)t;
+static void start_afresh(ebb_thread *) {
   require(execl("/proc/self/exe", "helpers_test", AFRESH, NULL) == 0);
 }
 
@@ -104,8 +99,7 @@ TEST_WITHOUT_HEAP(helpers_end_when_idle_come_back_when_needed_and_keep_no_proces
 static sigjmp_buf recovery;
 static void recover(int number) { siglongjmp(recovery, number); }
 
-static void fault(ebb_thread *t, void *object, void *caught) {
-  (void)t, (void)object;
+static void fault(ebb_thread *, void *, void *caught) {
   int number = sigsetjmp(recovery, true);
   if (!number) (void)raise(SIGSEGV);  // A blocked one would only be pending.
   *(int *)caught = number;
@@ -125,8 +119,7 @@ TEST_WITHOUT_HEAP(the_hosts_fault_handler_works_in_a_finalizer) {
 }
 
 // posix_spawn runs no fork handler, so the mask must be right on the thread itself.
-static void run_a_program_that_ends_itself(ebb_thread *t, void *object, void *status) {
-  (void)t, (void)object;
+static void run_a_program_that_ends_itself(ebb_thread *, void *, void *status) {
   char shell[] = "sh", option[] = "-c", command[] = "kill -TERM $$";
   pid_t child = 0;
   require(!posix_spawn(&child, "/bin/sh", NULL, NULL, (char *[]){shell, option, command, NULL},
@@ -134,10 +127,7 @@ static void run_a_program_that_ends_itself(ebb_thread *t, void *object, void *st
   require(waitpid(child, status, 0) == child);
 }
 
-static void note_mask(ebb_thread *t, void *object, void *mask) {
-  (void)t, (void)object;
-  pthread_sigmask(SIG_BLOCK, NULL, mask);
-}
+static void note_mask(ebb_thread *, void *, void *mask) { pthread_sigmask(SIG_BLOCK, NULL, mask); }
 
 TEST(finalizers_have_the_hosts_signal_mask_and_so_do_the_programs_they_start) {
   int status = 0;

@@ -13,10 +13,7 @@
 
 #define CALL(name) ((__typeof__(&(name)))dlsym(library, #name))
 
-static void finalize(ebb_thread *t, void *object, void *runs) {
-  (void)t, (void)object;
-  ++*(int *)runs;
-}
+static void finalize(ebb_thread *, void *, void *runs) { ++*(int *)runs; }
 
 // Returns NULL if all went well.
 static void *load_use_and_unload(void *path) {

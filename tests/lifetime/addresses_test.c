@@ -120,10 +120,7 @@ TEST(every_object_of_a_nursery_can_be_pinned) {
 
 // ---- References that move
 
-static void count_cleaning(ebb_thread *t, void *count) {
-  (void)t;
-  ++*(size_t *)count;
-}
+static void count_cleaning(ebb_thread *, void *count) { ++*(size_t *)count; }
 
 SCENARIO(references_that_move_with_their_referents_and_queue_are_judged_rightly) {
   size_t cleaned = 0;

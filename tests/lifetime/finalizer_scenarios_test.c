@@ -14,10 +14,7 @@ SCENARIO(weak_references_fire_before_a_finalizer_and_phantoms_after_it) {
   expect_run("c");
 }
 
-static void root_itself(ebb_thread *t, node *object) {
-  (void)t;
-  root_object("F", object);
-}
+static void root_itself(ebb_thread *, node *object) { root_object("F", object); }
 
 SCENARIO(resurrection_restores_neither_references_nor_the_finalizer) {
   build_graph(t, "F*, w(F), p(F)");
@@ -33,8 +30,7 @@ SCENARIO(resurrection_restores_neither_references_nor_the_finalizer) {
   expect_run("");
 }
 
-static void register_once_more(ebb_thread *t, node *object) {
-  (void)t, (void)object;
+static void register_once_more(ebb_thread *, node *) {
   when_finalized("F", NULL);
   finalize_again("F");
 }
@@ -172,10 +168,7 @@ SCENARIO(a_soft_reference_behind_a_finalizer_makes_nothing_strong) {
   expect_run("F G");
 }
 
-static void count_cleaning(ebb_thread *t, void *data) {
-  (void)t;
-  ((node *)data)->number++;
-}
+static void count_cleaning(ebb_thread *, void *data) { ((node *)data)->number++; }
 
 SCENARIO(a_cleaner_runs_once_and_never_while_its_data_reaches_its_object) {
   build_graph(t, "c1(A), root -> B");

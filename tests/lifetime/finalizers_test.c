@@ -8,10 +8,7 @@ enum { COUNT = 1000 };
 
 static atomic_size_t runs;
 
-static void count_finalizer(ebb_thread *t, void *object, void *data) {
-  (void)t, (void)object, (void)data;
-  runs++;
-}
+static void count_finalizer(ebb_thread *, void *, void *) { runs++; }
 static void count_cleaner(ebb_thread *t, void *data) { count_finalizer(t, NULL, data); }
 static void count_destructor(void *object) { count_finalizer(NULL, object, NULL); }
 
@@ -97,8 +94,7 @@ TEST_WITH("finalizers=manual", a_destructor_waits_for_the_finalizer_that_can_rea
   assert_int_equal(runs_after_collecting(t), 1);
 }
 
-static void post_semaphore(ebb_thread *t, void *object, void *semaphore) {
-  (void)object;
+static void post_semaphore(ebb_thread *t, void *, void *semaphore) {
   require(is_whole_list(new_list(t, COUNT), COUNT));
   sem_post(semaphore);
 }
@@ -111,8 +107,7 @@ TEST(by_default_a_finalizer_runs_unasked_and_may_allocate) {
   await(t, &turns.to_test);
 }
 
-static void expect_descending(ebb_thread *t, void *object, void *data) {
-  (void)t, (void)data;
+static void expect_descending(ebb_thread *, void *object, void *) {
   require(((node *)object)->number == COUNT - ++runs);
 }
 
@@ -261,8 +256,7 @@ TEST_WITH("heap_max=8M", a_finalizers_own_allocation_fails_and_does_not_wait_for
 static ebb_heap *buffers_heap;
 static atomic_size_t open_buffers;
 
-static void close_buffer(void *object) {
-  (void)object;
+static void close_buffer(void *) {
   open_buffers--;
   ebb_heap_external_bytes(buffers_heap, -(int64_t)MIB);
 }

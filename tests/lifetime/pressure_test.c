@@ -8,10 +8,7 @@
 
 static atomic_size_t open_files;
 
-static void close_file(void *data) {
-  (void)data;
-  open_files--;
-}
+static void close_file(void *) { open_files--; }
 static void finalize_file(ebb_thread *t, void *object, void *data) {
   (void)t, (void)object, close_file(data);
 }
@@ -47,8 +44,7 @@ TEST(files_that_are_left_to_the_collector_never_reach_the_limit_on_descriptors) 
   }
 }
 
-static void close_descriptor(ebb_thread *t, void *object, void *data) {
-  (void)t, (void)data;
+static void close_descriptor(ebb_thread *, void *object, void *) {
   close((int)((node *)object)->number);
 }
 
@@ -84,8 +80,7 @@ TEST_WITH("gc_threads=0", slices_in_a_row_are_one_hold_up) {
 
 static sem_t is_stuck, may_go_on;
 
-static void get_stuck(ebb_thread *t, void *object, void *data) {
-  (void)object, (void)data;
+static void get_stuck(ebb_thread *t, void *, void *) {
   sem_post(&is_stuck);
   await(t, &may_go_on);
 }
@@ -165,8 +160,7 @@ TEST(native_memory_that_is_reported_without_a_thread_stays_in_bounds_too) {
   }
 }
 
-static void free_blob_later(ebb_thread *t, void *data) {
-  (void)data;
+static void free_blob_later(ebb_thread *t, void *) {
   ebb_external_bytes(t, -(int64_t)MIB);
   sem_post(&is_stuck);
   await(t, &may_go_on);

@@ -38,10 +38,7 @@ static point *box_as(ebb_thread *t, const ebb_type *type, void *label, double x)
 static point *box(ebb_thread *t, void *label, double x) { return box_as(t, &point_type, label, x); }
 
 static size_t callbacks_run;
-static void count_finalizer(ebb_thread *t, void *object, void *data) {
-  (void)t, (void)object, (void)data;
-  callbacks_run++;
-}
+static void count_finalizer(ebb_thread *, void *, void *) { callbacks_run++; }
 static void count_cleaner(ebb_thread *t, void *data) { count_finalizer(t, NULL, data); }
 static void count_release(void *data) { count_finalizer(NULL, NULL, data); }
 

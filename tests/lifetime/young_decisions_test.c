@@ -169,9 +169,7 @@ TEST_WITH(BY_HAND, a_weak_map_counts_its_young_dead_from_the_decision_on) {
   assert_int_equal(ebb_weak_map_count(t, map), 10);
 }
 
-static void finalize_nothing(ebb_thread *t, void *object, void *data) {
-  (void)t, (void)object, (void)data;
-}
+static void finalize_nothing(ebb_thread *, void *, void *) {}
 
 TEST_WITH(MANUAL, what_is_kept_for_a_finalizer_does_not_raise_the_goal) {
   const pacer *p = &ebb_heap_of(t)->pacer;
@@ -184,8 +182,7 @@ TEST_WITH(MANUAL, what_is_kept_for_a_finalizer_does_not_raise_the_goal) {
 
 static size_t whole_at_shutdown;
 
-static void check_after_a_cycle(ebb_thread *t, void *object, void *data) {
-  (void)data;
+static void check_after_a_cycle(ebb_thread *t, void *object, void *) {
   EBB_ROOTS(t, object);
   ebb_collect(t, EBB_YOUNG);
   make_garbage(t, 64 * KIB);

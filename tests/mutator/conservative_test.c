@@ -42,8 +42,7 @@ static bool is_whole_tree(const node *tree, size_t depth) {
          (is_whole_tree(tree->left, depth - 1) && is_whole_tree(tree->right, depth - 1));
 }
 
-static void grow_trees_without_roots(ebb_thread *t, void *data) {
-  (void)data;
+static void grow_trees_without_roots(ebb_thread *t, void *) {
   node *kept = new_tree(t, 10);
   for (size_t i = 0; i < scaled(200); i++) {
     node *passing = new_tree(t, 11);

@@ -25,10 +25,7 @@ TEST_WITHOUT_HEAP(a_heap_may_be_destroyed_by_its_last_attached_thread) {
   }
 }
 
-static void compact(ebb_thread *t, void *data) {
-  (void)data;
-  compact_everything(t);
-}
+static void compact(ebb_thread *t, void *) { compact_everything(t); }
 
 TEST(blocking_nests_and_a_blocked_threads_roots_are_updated) {
   make_garbage(t, KIB);
@@ -149,8 +146,7 @@ TEST(a_thread_may_exit_while_attached_and_loses_none_of_its_stores) {
   }
 }
 
-static void churn_lists(ebb_thread *t, void *data) {
-  (void)data;
+static void churn_lists(ebb_thread *t, void *) {
   node **lists = new_refs(t, 64);
   EBB_ROOTS(t, lists);
   for (size_t i = 0; i < scaled(1500); i++) {
@@ -160,8 +156,7 @@ static void churn_lists(ebb_thread *t, void *data) {
   }
 }
 
-static void churn_without_holding(ebb_thread *t, void *data) {
-  (void)data;
+static void churn_without_holding(ebb_thread *t, void *) {
   node *list = NULL;
   EBB_ROOTS(t, list);
   for (size_t i = 0; i < 20; i++) {
@@ -207,8 +202,7 @@ TEST_IN_EVERY_MODE("heap_max=32M", a_lock_free_stack_loses_no_push) {
 static pthread_mutex_t hosts_lock = PTHREAD_MUTEX_INITIALIZER;
 
 // As a second fork does under musl, while the first runs its handlers.
-static void wait_for_lock_while_running(ebb_thread *t, void *has_begun) {
-  (void)t;
+static void wait_for_lock_while_running(ebb_thread *, void *has_begun) {
   sem_post(has_begun);
   pthread_mutex_lock(&hosts_lock);
   pthread_mutex_unlock(&hosts_lock);

@@ -12,10 +12,7 @@ TEST_WITHOUT_HEAP(attaching_for_each_callback_does_not_grow_the_heap) {
   ebb_heap_destroy(heap);
 }
 
-static void count_run(ebb_thread *t, void *object, void *runs) {
-  (void)t, (void)object;
-  ++*(int *)runs;
-}
+static void count_run(ebb_thread *, void *, void *runs) { ++*(int *)runs; }
 
 TEST_WITH("finalizers=manual", a_finalizer_added_after_the_decision_waits_for_the_next) {
   int first_runs = 0, second_runs = 0;

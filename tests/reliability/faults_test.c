@@ -21,13 +21,10 @@ static bool worked(bool success) {
   return success;
 }
 
-static void pay(void *unused) {
-  (void)unused;
-  run.callbacks_owed--;
-}
+static void pay(void *) { run.callbacks_owed--; }
 static void clean(ebb_thread *t, void *data) { (void)t, pay(data); }
 static void finalize(ebb_thread *t, void *object, void *data) { (void)object, clean(t, data); }
-static void visit_nothing(ebb_visitor *v, void *data) { (void)v, (void)data; }
+static void visit_nothing(ebb_visitor *, void *) {}
 
 typedef struct box {
   struct box *inner;

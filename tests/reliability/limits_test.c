@@ -96,8 +96,7 @@ static void expect_for_quota(const simulated_file *files, long workers, bool spi
   close_heap(t);
 }
 
-static void try_quotas(ebb_thread *t) {
-  (void)t;
+static void try_quotas(ebb_thread *) {
   expect_for_quota(
       (simulated_file[]){
           {"/proc/self/cgroup", "0::/\n"}, {"/sys/fs/cgroup/cpu.max", "max 100000\n"}, {0}},

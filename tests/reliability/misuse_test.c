@@ -15,9 +15,9 @@ typedef struct {
 
 static things its;
 
-static void clean(ebb_thread *t, void *data) { (void)t, (void)data; }
-static void finalize(ebb_thread *t, void *object, void *data) { (void)t, (void)object, (void)data; }
-static void visit(ebb_visitor *v, void *data) { (void)v, (void)data; }
+static void clean(ebb_thread *, void *) {}
+static void finalize(ebb_thread *, void *, void *) {}
+static void visit(ebb_visitor *, void *) {}
 
 static void make_things(ebb_thread *t) {
   require(ebb_root_range_add(t, &its, sizeof its / sizeof(void *)) == EBB_OK);
@@ -205,10 +205,7 @@ TEST_WITHOUT_HEAP(freeing_a_handle_twice_is_named) {
   expect_abort("", free_a_handle_twice, "has been freed");
 }
 
-static void destroy_the_heap(ebb_thread *t, void *object, void *data) {
-  (void)object, (void)data;
-  ebb_heap_destroy(ebb_heap_of(t));
-}
+static void destroy_the_heap(ebb_thread *t, void *, void *) { ebb_heap_destroy(ebb_heap_of(t)); }
 
 static void destroy_from_a_finalizer(ebb_thread *t) {
   require(ebb_finalizer_add(t, new_node(t, 0), destroy_the_heap, NULL) == EBB_OK);

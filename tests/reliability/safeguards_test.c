@@ -199,8 +199,7 @@ TEST(a_store_publishes_the_objects_fields) {
   }
 }
 
-static void make_handles(ebb_thread *t, void *unused) {
-  (void)unused;
+static void make_handles(ebb_thread *t, void *) {
   for (size_t i = 0; i < 50000; i++) {
     ebb_handle *handle = ebb_handle_new(t, &handle);
     require(ebb_handle_get(t, handle) == &handle);

@@ -81,10 +81,7 @@ void root_object(const char *name, void *object) {
 
 // ---- Finalizers and cleaners
 
-static void note_cleaning(ebb_thread *t, void *data) {
-  (void)t;
-  ((entry *)data)->runs++;
-}
+static void note_cleaning(ebb_thread *, void *data) { ((entry *)data)->runs++; }
 
 static void note_finalization(ebb_thread *t, void *object, void *data) {
   entry *e = data;

@@ -58,8 +58,7 @@ REGISTRATION(GC_register_finalizer_unreachable, ORDER_UNREACHABLE)
 
 // ---- In a collection
 
-static void shade_roots_of(void *unused, entry *e) {
-  (void)unused;
+static void shade_roots_of(void *, entry *e) {
   if (e->kind == ENTRY_DUE_FINALIZER) shade_address(collector, e->object);
   if (e->kind != ENTRY_LINK) shade_address(collector, e->data);
 }
@@ -72,8 +71,7 @@ static bool is_dead_finalizer(const entry *e) {
   return e->kind == ENTRY_FINALIZER && address_is_dead(e->object);
 }
 
-static void shade_successors(void *unused, entry *e) {
-  (void)unused;
+static void shade_successors(void *, entry *e) {
   if (!is_dead_finalizer(e) || order_of(e) == ORDER_NONE) return;
   word cell = cell_at(e->object);
   bool ignores_self = order_of(e) == ORDER_IGNORING_SELF;

@@ -2,7 +2,8 @@
 // descriptor that says how to scan them.
 #include "libgc.h"
 
-#define PROC(index, environment) (((word)(environment)*PROCS_MOST + (index)) << 2 | DESCRIPTOR_PROC)
+#define PROC(index, environment) \
+  (((word)(environment) * PROCS_MOST + (index)) << 2 | DESCRIPTOR_PROC)
 enum { PROC_TYPED = 1, PROC_TYPED_ARRAY, PROC_LONG_BITMAP };
 enum { SHORT_BITMAP_WORDS = 62, TINY_LISTS = 257 };
 
@@ -36,15 +37,13 @@ static long_bitmap *long_bitmaps;  // Descriptors last for good, so equal ones a
 
 static word *trailer_of(word cell) { return (word *)(cell + page_around(cell)->cell_bytes) - 1; }
 
-static word mark_typed(word cell, word t, word unused, word environment) {
-  (void)unused, (void)environment;
+static word mark_typed(word cell, word t, word, word) {
   const word *trailer = trailer_of(cell);
   shade_described((thread *)t, cell, (word)trailer - cell, *trailer);
   return t;
 }
 
-static word mark_typed_array(word cell, word t, word unused, word environment) {
-  (void)unused, (void)environment;
+static word mark_typed_array(word cell, word t, word, word) {
   const word *trailer = trailer_of(cell);
   size_t stride = trailer[-1];
   for (word element = cell; stride && element + stride <= (word)(trailer - 1); element += stride)
@@ -52,8 +51,7 @@ static word mark_typed_array(word cell, word t, word unused, word environment) {
   return t;
 }
 
-static word mark_long_bitmap(word start, word t, word unused, word environment) {
-  (void)unused;
+static word mark_long_bitmap(word start, word t, word, word environment) {
   const long_bitmap *bitmap = (const long_bitmap *)environment;
   const word *slots = (const word *)start;
   size_t words = size_min(bitmap->words, (size_t)(trailer_of(cell_at(start)) - slots));
@@ -124,8 +122,7 @@ EXPORT void **GC_new_free_list(void) {
   return lists;
 }
 
-EXPORT unsigned GC_new_kind(void **free_list, word descriptor, int adds_size, int is_zeroed) {
-  (void)free_list;
+EXPORT unsigned GC_new_kind(void **, word descriptor, int adds_size, int is_zeroed) {
   lock();
   unsigned kind = kind_count;
   if (kind == KINDS_MOST) die("GC_new_kind: all %d kinds are in use", KINDS_MOST);

@@ -87,8 +87,7 @@ static word relocated_end(const struct dl_phdr_info *library, word from, word to
 }
 
 // The program comes first.
-static int shade_library(struct dl_phdr_info *library, size_t size, void *unused) {
-  (void)size, (void)unused;
+static int shade_library(struct dl_phdr_info *library, size_t, void *) {
   for (const ElfW(Phdr) *h = library->dlpi_phdr; h < library->dlpi_phdr + library->dlpi_phnum;
        h++) {
     word from = library->dlpi_addr + h->p_vaddr, to = from + h->p_memsz;
@@ -101,8 +100,7 @@ static int shade_library(struct dl_phdr_info *library, size_t size, void *unused
   return GC_no_dls;
 }
 
-static int run_once(struct dl_phdr_info *library, size_t size, void *run) {
-  (void)library, (void)size;
+static int run_once(struct dl_phdr_info *, size_t, void *run) {
   ((callback)run)();
   return 1;
 }

@@ -8,16 +8,13 @@
   EXPORT void GC_set_##name(__typeof__(place) value) { (place) = value; } \
   EXPORT __typeof__(place) GC_get_##name(void) { return place; }
 
-static void *return_null(size_t bytes) {
-  (void)bytes;
-  return NULL;
-}
+static void *return_null(size_t) { return NULL; }
 
 static void push_nothing(void) {}  // Stacks are scanned whether or not a callback chains to this.
 
 static void warn_on_stderr(char *format, word argument) { (void)fprintf(stderr, format, argument); }
 
-EXPORT void GC_ignore_warn_proc(char *format, word argument) { (void)format, (void)argument; }
+EXPORT void GC_ignore_warn_proc(char *, word) {}
 
 client_settings settings = {.heap_most = SIZE_MAX,
                             .suspend_signal = SIGPWR,
@@ -100,7 +97,7 @@ EXPORT int GC_get_find_leak(void) { return 0; }
 EXPORT int GC_incremental_protection_needs(void) { return 0; }
 
 // Every displacement is valid, no store needs recording, and fork is always handled.
-EXPORT void GC_noop1(word unused) { (void)unused; }
+EXPORT void GC_noop1(word) {}
 ALIAS(GC_register_displacement, GC_noop1);
 ALIAS(GC_change_stubborn, GC_noop1);
 ALIAS(GC_end_stubborn_change, GC_noop1);

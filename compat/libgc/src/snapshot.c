@@ -51,10 +51,7 @@ static void *record_from_here(void *unused) {
   return unused;
 }
 
-static void record_edges(pause_record *p) {
-  (void)p;
-  with_stack_top(record_from_here, NULL);
-}
+static void record_edges(pause_record *) { with_stack_top(record_from_here, NULL); }
 
 static void find_cell_roots(graph *g) {
   for (root_kind kind = 0; kind < ROOT_KINDS; kind++) {
@@ -64,8 +61,7 @@ static void find_cell_roots(graph *g) {
   }
 }
 
-static void each_edge_of_cell(ebb_heap *h, word cell, edge_fn each, void *context) {
-  (void)h;
+static void each_edge_of_cell(ebb_heap *, word cell, edge_fn each, void *context) {
   size_t first = root_count;
   for (size_t end = edge_count; first < end;) {
     size_t middle = (first + end) / 2;

@@ -44,8 +44,7 @@ static mutator *self_in_a_stop(void) {
   return m ? m : &nobody;
 }
 
-static void on_stop_signal(int number, siginfo_t *info, void *context) {
-  (void)number, (void)info;
+static void on_stop_signal(int, siginfo_t *, void *context) {
   uint32_t stop = SEQ_LOAD(stops);
   if (stop % 2 == 0) return;  // The signal may have come from elsewhere.
   mutator *m = self_in_a_stop();

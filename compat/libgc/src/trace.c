@@ -180,8 +180,7 @@ bool cells_step(thread *t, cycle_kind kind, int64_t deadline) {
 
 // ---- For mark procedures, and for GC_push_other_roots
 
-EXPORT word GC_mark_and_push(word address, word stack_top, word unused, void **source) {
-  (void)unused, (void)source;
+EXPORT word GC_mark_and_push(word address, word stack_top, word, void **) {
   shade_address((thread *)stack_top, address);
   return stack_top;
 }
@@ -200,10 +199,7 @@ EXPORT void GC_push_all_eager(word from, word to) {
 }
 
 // Every page counts as dirty.
-EXPORT void GC_push_conditional(word from, word to, int all) {
-  (void)all;
-  GC_push_all(from, to);
-}
+EXPORT void GC_push_conditional(word from, word to, int) { GC_push_all(from, to); }
 
 // Between collections the last one's marks are the `allocated` bits, and the next starts afresh.
 EXPORT void GC_set_mark_bit(word address) {

@@ -101,8 +101,7 @@ CLIENT_TEST(on_demand_finalizers_wait_whole_until_they_are_invoked) {
 }
 
 static int depth, runs;
-static void allocate_much(void *object, void *data) {
-  (void)object, (void)data;
+static void allocate_much(void *, void *) {
   require(++depth == 1);
   churn(64 * KIB);
   depth--;
@@ -123,10 +122,7 @@ CLIENT_TEST(allocation_runs_finalizers_one_at_a_time) {
 
 static void **slots;  // In an atomic object.
 
-static void revive(void *object, void *data) {
-  (void)data;
-  revived = object;
-}
+static void revive(void *object, void *) { revived = object; }
 static void link_to_finalizable(void) {
   slots = GC_malloc_atomic(2 * sizeof *slots);
   slots[0] = slots[1] = GC_malloc(8);

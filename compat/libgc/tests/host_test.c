@@ -178,8 +178,7 @@ CLIENT_TEST(a_thread_that_is_cancelled_while_it_is_stopped_stays_stopped) {
 static atomic_bool was_checked;
 
 // Far below where the thread's stack ended when it began to block.
-static void hold_through_a_collection(void *unused) {
-  (void)unused;
+static void hold_through_a_collection(void *) {
   void *volatile frame[4096] = {0};
   frame[0] = watch('a', GC_malloc(8));
   sem_post(&ready);

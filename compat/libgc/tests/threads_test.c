@@ -106,10 +106,7 @@ CLIENT_TEST(the_sigmask_wrapper_leaves_the_stop_signal_open) {
   expect_held_while_it_waits(start, await_with_all_blocked);
 }
 
-static void *allocate_actively(void *unused) {
-  (void)unused;
-  return churn(10 * MIB);
-}
+static void *allocate_actively(void *) { return churn(10 * MIB); }
 static void *await_unsignalled(void *unused) {
   sigset_t all, before;
   GC_call_with_gc_active(allocate_actively, NULL);
@@ -154,8 +151,7 @@ CLIENT_TEST_PRINTING("without being registered", an_unregistered_thread_is_warne
 
 // ---- Beginnings and ends
 
-static void unregister(void *unused) {
-  (void)unused;
+static void unregister(void *) {
   churn(100);
   require(GC_unregister_my_thread() == GC_SUCCESS && !GC_thread_is_registered());
 }
@@ -178,12 +174,10 @@ CLIENT_TEST(a_thread_may_unregister_from_a_key_destructor) {
 }
 
 static pthread_t finished;
-static void announce_end(void *unused) {
-  (void)unused;
+static void announce_end(void *) {
   require(GC_unregister_my_thread() == GC_SUCCESS && sem_post(&ready) == 0);
 }
-static void *return_an_object(void *unused) {
-  (void)unused;
+static void *return_an_object(void *) {
   pthread_key_t key;
   require(pthread_key_create(&key, announce_end) == 0 && pthread_setspecific(key, &ready) == 0);
   return watch('r', GC_malloc(8));

@@ -1,5 +1,5 @@
 # A user's project. It fetches ebb from EBB_URL, has it at EBB_SOURCE, or else finds it installed.
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(consumer C CXX)
 set(CMAKE_CXX_STANDARD 17)
 

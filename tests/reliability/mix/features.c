@@ -20,10 +20,7 @@ static void *begin_duty(void *object) {
   return object;
 }
 
-static void end_duty(void *unused) {
-  (void)unused;
-  tally_add(&tally.duties, SIZE_MAX);
-}
+static void end_duty(void *) { tally_add(&tally.duties, SIZE_MAX); }
 
 // ---- Objects that own native memory
 
@@ -130,10 +127,7 @@ MAKER(make_map_entry) {
   return key;
 }
 
-static void finalize(ebb_thread *t, void *object, void *data) {
-  (void)t, (void)data;
-  end_duty(object);
-}
+static void finalize(ebb_thread *, void *object, void *) { end_duty(object); }
 
 static void clean(ebb_thread *t, void *data) { finalize(t, NULL, data); }
 

@@ -148,10 +148,7 @@ static void rise(ebb_thread *t, void *object, void *data) {
   r->is_finalized = true;
 }
 
-static void clean(ebb_thread *t, void *data) {
-  (void)t;
-  give_notice(data);
-}
+static void clean(ebb_thread *, void *data) { give_notice(data); }
 
 static void register_callback(actor *a, size_t one, size_t other) {
   record *r = held_record(a, one);
