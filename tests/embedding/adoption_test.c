@@ -93,6 +93,7 @@ TEST_IN_EVERY_MODE("", a_static_image_keeps_its_objects_until_it_is_unregistered
 TEST_IN_EVERY_MODE("", an_unmoving_object_stays_put_and_still_dies) {
   make_garbage(t, KIB);
   FILE *stream = tmpfile();
+  require(stream);
   char *buffer = stream_buffer(t, stream);
   EBB_ROOTS(t, buffer);
   uintptr_t before = disguised(buffer);
@@ -102,7 +103,7 @@ TEST_IN_EVERY_MODE("", an_unmoving_object_stays_put_and_still_dies) {
   finish_and_churn(t);
   assert_int_equal(disguised(buffer), before);
   char text[16] = "";
-  rewind(stream);
+  assert_int_equal(fseek(stream, 0, SEEK_SET), 0);
   assert_string_equal(fgets(text, sizeof text, stream), "buffered");
   assert_int_equal(fclose(stream), 0);
   buffer = NULL;

@@ -15,6 +15,7 @@
 static size_t count_helpers(void) {
   size_t count = 0;
   DIR *tasks = opendir("/proc/self/task");
+  require(tasks);
   for (const struct dirent *task; (task = readdir(tasks));) {
     char path[300], name[32] = "";
     (void)snprintf(path, sizeof path, "/proc/self/task/%s/comm", task->d_name);

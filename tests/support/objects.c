@@ -45,8 +45,8 @@ node *new_list(ebb_thread *t, size_t length) {
 }
 
 bool is_whole_list(const node *list, size_t length) {
-  for (; list; list = list->left)
-    if (length == 0 || list->number != --length) return false;
+  for (; list; list = list->left, length--)
+    if (length == 0 || list->number != length - 1) return false;
   return length == 0;
 }
 
