@@ -299,8 +299,8 @@ void ebb_store_value(ebb_thread *t, const ebb_type *type, void *to, const void *
 EBB_INLINE void ebb_will_change(ebb_thread *t, void *object);
 // The same for some of what its type's `trace_elements` visits. It costs as much in any length.
 EBB_INLINE void ebb_will_change_elements(ebb_thread *t, void *object, size_t from, size_t count);
-// As ebb_will_change, before native elements are cut down to `count`. Those past it then cost
-// nothing.
+// As ebb_will_change, before native elements are cut down to `count`. No other thread may be using
+// it. Those past it then cost nothing.
 void ebb_will_shrink(ebb_thread *t, void *object, size_t count);
 // Counted. An open object is a root, takes plain stores and is rescanned at each pause.
 ebb_status ebb_open(ebb_thread *t, void *object);

@@ -4,9 +4,9 @@
 // collects at heap_max, before any allocation fails.
 #include "runtime/runtime.h"
 
-// A fork's child forgets the suspensions of the threads that it has lost.
+// A fork's child keeps only the suspensions of the threads that it has.
 void ebb_suspend_collection(ebb_heap *h) {
-  thread *own = carrier_find_active(carrier_current(), h);
+  thread *own = carrier_find(carrier_current(), h);
   if (own) mutator_of(own)->suspensions++;
   SEQ_ADD(precise_of(h)->suspensions, 1);
 }
@@ -16,12 +16,12 @@ ebb_status ebb_resume_collection(ebb_heap *h) {
   while (count && !SEQ_CAS(*suspensions, count, count - 1)) {
   }
   if (!count) return fail(EBB_ESTATE, "ebb_resume_collection: collection is not suspended");
-  thread *own = carrier_find_active(carrier_current(), h);
+  thread *own = carrier_find(carrier_current(), h);
   if (own && mutator_of(own)->suspensions) mutator_of(own)->suspensions--;
   if (count > 1) return EBB_OK;
   workers_wake(h);  // A cycle may be waiting for its next pause.
   // It may never allocate except while collection is suspended.
-  if (own && PEEK(own->state) == THREAD_RUNNING) pace_at_next_safepoint(own);
+  if (own && !own->blocking && thread_is_running(own)) pace_at_next_safepoint(own);
   return EBB_OK;
 }
 

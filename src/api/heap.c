@@ -28,17 +28,20 @@ static void drop_thread(thread *t) {
 // What the threads that a fork has lost were doing while parked.
 static void take_over_work(ebb_heap *h) {
   bool lacks_due_entries = false, has_finalizer_thread = false;
+  size_t suspensions = 0;
   for (thread *t = h->world.threads; t; t = t->next) {
     const mutator *m = mutator_of(t);
     has_finalizer_thread |= !thread_is_lost(t) && t->helper == &precise_of(h)->finalizer.helper;
+    suspensions += thread_is_lost(t) ? 0 : m->suspensions;
     if (!thread_is_lost(t)) continue;
     if (precise_of(h)->resorter == t) precise_of(h)->resorter = NULL;
-    precise_of(h)->suspensions = (uint32_t)size_less(precise_of(h)->suspensions, m->suspensions);
+
     if (m->parking.entry) entry_free(m->parking.entry);
     if (m->buffers.unmade_blocks)
       blocks_free(&h->space, m->buffers.unmade_page, m->buffers.unmade_blocks);
     lacks_due_entries |= m->has_due_entries;
   }
+  precise_of(h)->suspensions = (uint32_t)size_min(precise_of(h)->suspensions, suspensions);
   space_note_fork(&h->space);
   if (lacks_due_entries) due_rebuild(lifetime_of(h));
   if (!has_finalizer_thread) finalizer_thread_init(h);

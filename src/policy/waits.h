@@ -34,7 +34,8 @@ enum {
 #define FINALIZER_STUCK_NS (500 * MILLISECOND)  // A full heap waits no longer for one to return,
 // and a program that outruns them no longer than this.
 #define FINALIZER_SLOW_NS (100 * MILLISECOND)
-enum { RUN_PER_REGISTRATION = 2 };  // While there is a backlog, which therefore shrinks.
+#define FINALIZER_BRIEF_NS (10 * MILLISECOND)  // A thread that has room waits no longer for one.
+enum { RUN_PER_REGISTRATION = 2 };             // While there is a backlog, which therefore shrinks.
 
 // Under libgc, a finalizer that has not returned after this many is taken to have left by longjmp.
 enum { FINALIZER_LAPSE_CYCLES = 8 };

@@ -125,6 +125,7 @@ static void add_pieces(thread *t, word object, size_t count) {
   if (count <= had || !may_give_up_elements(t, (word)last)) return;
   piece **pieces = make_pieces(t, had, size_max(count, had + had / 2));
   uint64_t *stamps = make_stamps(t, pieces);
+  POKE(d->wanted, 0);  // If there was no room, fewer may do next time.
   if (!stamps) return;
   object_will_change(t, (word)last);
   last->to = had * PIECE_ELEMENTS;
@@ -237,5 +238,10 @@ void ebb_will_shrink(ebb_thread *self, void *target, size_t count) {
   memcpy(pieces, d->pieces, left * sizeof(word));
   pieces[left - 1]->to = SIZE_MAX;
   for (size_t i = left; i < had; i++) d->pieces[i]->object = 0;
+  // The program may keep some elements after all, and their weak slots are now this piece's.
+  for (cycle_kind kind = 0; kind < CYCLE_KINDS; kind++)
+    if (cycle_is_marking(t->heap, kind) && !cell_is_new(t->space, (word)pieces[left - 1]))
+      chore_add(t->space, chore_of(CHORE_UNLISTED_YOUNG, kind),
+                page_at(t->space, (word)pieces[left - 1]));
   barrier_update(t, (word *)&d->pieces, (word)pieces);
 }

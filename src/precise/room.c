@@ -54,9 +54,19 @@ static word take_after_last_resort(thread *t, room_wanted wanted) {
   return 0;
 }
 
-static void await_resorter(thread *t) {
+static void await_resorter(thread *t, int64_t deadline) {
   precise_heap *precise = precise_of(t->heap);
-  (void)SLEEP_UNTIL(t, &precise->resort_ended, !SEQ_LOAD(precise->resorter), EBB_FOREVER);
+  (void)SLEEP_UNTIL(t, &precise->resort_ended, !SEQ_LOAD(precise->resorter), deadline);
+}
+
+// Not for a finalizer that takes long: it may be waiting for a lock of this thread's.
+static void give_way_to_resorter(thread *t) {
+  const finalizer_thread *f = &precise_of(t->heap)->finalizer;
+  while (room_is_spoken_for(t)) {
+    int64_t began = PEEK(f->began), now = os_now();
+    if (began && now - began > FINALIZER_BRIEF_NS) return;
+    await_resorter(t, now + FINALIZER_BRIEF_NS);
+  }
 }
 
 // Or other threads would take the room that finalizers make, and it would seem that they made none.
@@ -65,7 +75,7 @@ static word take_in_turn(thread *t, room_wanted wanted) {
   if (t->helper) return take_after_last_resort(t, wanted);
   word taken = 0;
   for (thread *none = NULL; !SEQ_CAS(precise->resorter, none, t); none = NULL) {
-    await_resorter(t);
+    await_resorter(t, EBB_FOREVER);
     if ((taken = take_unless_thrashing(t, wanted, false))) return taken;
   }
   taken = take_after_last_resort(t, wanted);
@@ -92,7 +102,7 @@ static word take_without_new_full_cycle(thread *t, room_wanted wanted) {
 
 static word take_after_collecting(thread *t, room_wanted wanted) {
   ebb_heap *h = t->heap;
-  if (room_is_spoken_for(t)) await_resorter(t);
+  give_way_to_resorter(t);
   word taken = wanted.take(t, wanted.request, false);
   if (!taken && !h->space.is_full) taken = take_without_new_full_cycle(t, wanted);
   if (taken || !cycle_run(t, CAUSE_FULL_HEAP, EBB_FOREVER)) return taken;

@@ -210,10 +210,12 @@ static void trace_weak_items(ebb_visitor *v, void *object, size_t from, size_t t
   for (size_t i = from; i < to && i < l->capacity; i++) ebb_visit_weak(v, &l->items[i]);
 }
 
-TEST_WITH(BY_HAND, weak_elements_are_cleared_though_their_list_grew_meanwhile) {
+TEST_WITH(BY_HAND, weak_elements_are_cleared_though_their_pieces_changed_meanwhile) {
   static const ebb_type weak_list_type = {EBB_LAYOUT(list), .trace_elements = trace_weak_items,
                                           .destructor = free_list};
-  for (size_t told = 1; told < 1000; told += 500) {
+  static const size_t extents[] = {1, 500, LENGTH};
+  for (size_t i = 0; i < COUNT_OF(extents); i++) {
+    size_t told = extents[i];
     FOR_EACH_PHASE(phase) {
       node *dying = new_node(t, 0);
       list *l = NULL;
@@ -225,7 +227,7 @@ TEST_WITH(BY_HAND, weak_elements_are_cleared_though_their_list_grew_meanwhile) {
       ebb_collect(t, EBB_YOUNG);
       dying = NULL;
       ebb_run_to(t, phase);
-      ebb_will_change(t, l);
+      told < LENGTH ? ebb_will_change(t, l) : ebb_will_shrink(t, l, 8);
       visits = 0;
       ebb_will_change_elements(t, l, 0, LENGTH);
       assert_int_equal(visits, 0);  // The program may be halfway through a change.

@@ -32,6 +32,35 @@ TEST_WITH("heap_max=16M", a_thread_gets_the_room_that_it_has_waited_for_finalize
   assert_int_equal(failures, 0);
 }
 
+static baton locker;
+static void *guarded;
+
+static void finalize_under_monitor(ebb_thread *t, void *, void *) {
+  sem_post(&locker.to_worker);
+  require(ebb_monitor_enter(t, guarded) == EBB_OK && ebb_monitor_exit(t, guarded) == EBB_OK);
+}
+
+static void allocate_under_monitor(ebb_thread *t, void *) {
+  require(ebb_monitor_enter(t, guarded) == EBB_OK);
+  sem_post(&locker.to_test);
+  await(t, &locker.to_worker);
+  // Until it has asked for room during the other thread's turn, or that has come and gone.
+  while (!room_is_spoken_for(thread_of(t)) && !stats_of(t).last_resorts) ebb_safepoint(t);
+  new_bytes(t, 70 * KIB);
+  require(ebb_monitor_exit(t, guarded) == EBB_OK);
+}
+
+TEST_WITH("heap_max=64M", a_thread_that_a_finalizer_waits_for_does_not_wait_for_the_last_resort) {
+  assert_ok(ebb_root_add(t, &guarded));
+  guarded = new_node(t, 0);
+  init_baton(&locker);
+  worker *other = start_worker(t, allocate_under_monitor, NULL);
+  await(t, &locker.to_test);
+  assert_ok(ebb_finalizer_add(t, new_bytes(t, 36 * MIB), finalize_under_monitor, NULL));
+  assert_non_null(ebb_new_array(t, &ebb_bytes_type, 36 * MIB));
+  join_worker(t, other);
+}
+
 // Each full collection at the end would make room for only a few more steps.
 TEST_WITH("heap_max=2M", a_slow_leak_ends_in_an_error_soon_after_it_has_filled_the_heap) {
   node *leak = NULL;
