@@ -72,9 +72,11 @@ static size_t headroom_most(const pacer *p) {
 }
 
 // Then the heap need not be as large as it may, and a full cycle need not free what young ones
-// would.
+// would. One that keeps the markers busy for half the time is not cheap, whatever the nursery.
 static bool young_cycles_are_cheap(const pacer *p) {
-  return !p->young_rest && nursery_wanted(p) <= headroom_most(p) / CHEAP_NURSERY_PARTS;
+  size_t nursery = nursery_wanted(p);
+  return !p->young_rest && nursery <= headroom_most(p) / CHEAP_NURSERY_PARTS &&
+         p->cycles[CYCLE_YOUNG].lead <= nursery / 2;
 }
 
 static void resize(pacer *p) {
