@@ -210,7 +210,8 @@ static word claim_place(size_t other_heaps) {
 }
 
 static bool settle_in_place(space *s, size_t other_heaps) {
-  set_range(s, range_in_place(os_physical_bytes()));
+  size_t highest = heap_max_within(SIZE_MAX, os_memory_limit(), os_address_space_left());
+  set_range(s, range_in_place(highest, os_physical_bytes()));
   s->has_place = true;
   s->reserved_bytes = LARGEST_OS_PAGE;
   s->reservation = claim_place(other_heaps);

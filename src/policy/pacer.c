@@ -72,11 +72,10 @@ static size_t headroom_most(const pacer *p) {
 }
 
 // Then the heap need not be as large as it may, and a full cycle need not free what young ones
-// would. One that keeps the markers busy for half the time is not cheap, whatever the nursery.
+// would. There has to be room for a nursery that leaves the markers idle half the time.
 static bool young_cycles_are_cheap(const pacer *p) {
-  size_t nursery = nursery_wanted(p);
-  return !p->young_rest && nursery <= headroom_most(p) / CHEAP_NURSERY_PARTS &&
-         p->cycles[CYCLE_YOUNG].lead <= nursery / 2;
+  size_t nursery = size_max(nursery_wanted(p), 2 * p->cycles[CYCLE_YOUNG].lead);
+  return !p->young_rest && nursery <= headroom_most(p) / CHEAP_NURSERY_PARTS;
 }
 
 static void resize(pacer *p) {
@@ -164,7 +163,7 @@ cycle_kind pacer_cycle_due(const pacer *p, heap_usage now, cycle_kind running) {
 }
 
 void pacer_start(pacer *p, cycle_kind kind, heap_usage now, int64_t program_ns) {
-  if (now.taken >= WAKING_BYTES)
+  if (now.taken >= size_min(WAKING_BYTES, p->nursery / 4))
     p->rate = (double)now.taken / (double)(program_ns > 0 ? program_ns : 1);
   // A goal below the bound is only thrift, and not worth slowing the program for.
   size_t room = size_less(p->live + headroom_most(p), now.occupied);
@@ -293,9 +292,9 @@ void pacer_finish(pacer *p, cycle_kind kind, cycle_report report) {
   resize(p);
 }
 
-bool pacer_is_crawling(const pacer *p, cycle_report full) {
+bool pacer_is_crawling(const pacer *p, cycle_report full, size_t limit) {
   double missed = (double)full.work_ns * p->rate;
-  return full.survived > p->limit - p->limit / CRAWLING_ROOM_PARTS &&
+  return full.survived > limit - limit / CRAWLING_ROOM_PARTS &&
          (double)(p->allocated + full.allocated) * CRAWLING_SLOWDOWN < missed;
 }
 

@@ -163,7 +163,8 @@ INTERNAL bool pacer_is_behind(const pacer *p, cycle_kind kind, heap_usage now, s
 INTERNAL size_t pacer_bytes_to_pay_for(const pacer *p, cycle_kind kind, size_t taken);
 INTERNAL double pacer_overshoot(const pacer *p, heap_usage now);  // In headrooms.
 INTERNAL void pacer_finish(pacer *p, cycle_kind kind, cycle_report report);
-INTERNAL bool pacer_is_crawling(const pacer *p, cycle_report full);  // Before pacer_finish.
+INTERNAL bool pacer_is_crawling(const pacer *p, cycle_report full,
+                                size_t limit);  // Before pacer_finish.
 INTERNAL bool pacer_is_fragmented(const pacer *p, heap_usage now);
 INTERNAL bool pacer_may_move_all(const pacer *p, heap_usage now);  // In a compaction.
 INTERNAL bool pacer_is_short(const pacer *p, heap_usage now);  // Every free cell is worth having.

@@ -106,6 +106,7 @@ static inline bool entries_are_worth_packing(size_t count, size_t capacity, bool
 
 enum {
   RANGE_PER_HEAP_MAX = 2,  // Large objects never move, so they need room between them.
+  ROOMY_RANGE_PER_HEAP_MAX = 16,
   // A heap in a place has some 20 mappings, so these take a sixth of what Linux allows by default.
   PLACES_MOST = 512,
   // One in a reservation has twice as many, unless its tables are joined.
@@ -140,8 +141,9 @@ static inline size_t place_bytes(size_t physical_bytes) {
 // There addresses cost nothing until they are used. So heap_max may be raised, and large objects
 // have room: taking the lowest gap needs about one heap_max for each doubling of size, at the very
 // worst.
-static inline size_t range_in_place(size_t physical_bytes) {
-  return RANGE_PER_HEAP_MAX * heap_max_within(SIZE_MAX, physical_bytes, SIZE_MAX);
+static inline size_t range_in_place(size_t highest_heap_max, size_t physical_bytes) {
+  size_t most = RANGE_PER_HEAP_MAX * heap_max_within(SIZE_MAX, physical_bytes, SIZE_MAX);
+  return size_min(ROOMY_RANGE_PER_HEAP_MAX * highest_heap_max, most);
 }
 
 // The places lie between three sixteenths and a half of the address space. Programs, libraries and

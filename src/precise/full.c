@@ -125,9 +125,10 @@ static void end_sweeping(pause_record *p) {
   backlog_note_kept(h, report.kept);
   report.kept += precise_of(h)->finalizer.due_bytes + lifetime_of(h)->due.count * sizeof(entry);
   // Free entries are room too, once they have been packed.
-  size_t spare = (h->entries.capacity - h->entries.count) * sizeof(entry);
-  h->space.is_full = heap_is_brimming(report.survived, h->pacer.limit + spare) ||
-                     (h->full.cause == CAUSE_FULL_HEAP && pacer_is_crawling(&h->pacer, report));
+  size_t limit = h->pacer.limit + (h->entries.capacity - h->entries.count) * sizeof(entry);
+  h->space.is_full =
+      heap_is_brimming(report.survived, limit) ||
+      (h->full.cause == CAUSE_FULL_HEAP && pacer_is_crawling(&h->pacer, report, limit));
   remember_cycle(h, report);
   pacer_finish(&h->pacer, CYCLE_FULL, report);
   renew_external_budget(h);
@@ -141,7 +142,7 @@ void full_finish(pause_record *p) {
       entries_are_worth_packing(h->entries.count, h->entries.capacity,
                                 h->space.is_full || h->full.cause == CAUSE_FULL_HEAP))
     entries_pack(&h->entries, entry_moves,
-                 lifetime_of(h)->is_in_one_pause
+                 lifetime_of(h)->is_in_one_pause || h->full.cause == CAUSE_FULL_HEAP
                      ? EBB_FOREVER
                      : time_min(pause_deadline(p), p->start + EVACUATION_PAUSE_MOST_NS));
 

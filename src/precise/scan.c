@@ -80,14 +80,24 @@ void *ebb_visit_interior(ebb_visitor *v, void *slot) {
   return (void *)(space_contains(v->space, address) ? v->interior(v, slot) : address);
 }
 
+// Most of what a big table holds lies on pages that are no concern of a young cycle's.
+ALWAYS_INLINE bool passes_by(ebb_visitor *v, word *slot) {
+  if (!v->weak_pages) return false;
+  word object = object_in(v->space, os_load_beside_writer(slot));
+  bool passes = !object || !(flags_at(v->space, object) & v->weak_pages);
+  v->weak_passed += passes;
+  return passes;
+}
+
 int ebb_visit_weak(ebb_visitor *v, void *slot) {
+  if (passes_by(v, slot)) return 0;
   if (v->weak) return v->weak(v, slot);
   v->slot(v, slot);
   return 0;
 }
 
 int ebb_visit_short_weak(ebb_visitor *v, void *slot) {
-  return v->short_weak ? v->short_weak(v, slot) : ebb_visit_weak(v, slot);
+  return v->short_weak ? !passes_by(v, slot) && v->short_weak(v, slot) : ebb_visit_weak(v, slot);
 }
 
 int ebb_visit_ephemeron(ebb_visitor *v, void *key_slot, void *value_slot) {

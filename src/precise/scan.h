@@ -17,6 +17,9 @@ struct ebb_visitor {
   bool (*weak)(ebb_visitor *v, word *slot);
   bool (*short_weak)(ebb_visitor *v, word *slot);
   bool (*pair)(ebb_visitor *v, word *key, word *value);
+  // If not 0, a weak slot that points into a page with none of these flags is only counted.
+  uint8_t weak_pages;
+  size_t weak_passed;
   void (*reference)(ebb_visitor *v, reference *ref);
   void (*ephemeron)(ebb_visitor *v, ebb_ephemeron *e);
   void (*ambiguous)(ebb_visitor *v, word address);  // Within the heap's range.

@@ -82,6 +82,8 @@ static void call_trace_function(tracer *m, word object, bool is_rescan) {
   m->is_in_long_object = was_long;
   scan_special(&m->visitor, object, object_type(object));
   m->is_in_long_object = false;
+  m->step.work += m->visitor.weak_passed;
+  m->visitor.weak_passed = 0;
   if (was_long) long_work_end(&h->world);
   size_t work = m->step.work - before;
   if (work >= WAVE_ITEMS) tracer_sift_found(m);

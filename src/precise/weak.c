@@ -59,18 +59,9 @@ static void list_weak_holder(tracer *m) {
   m->listed_holder = holder;
 }
 
-static NOINLINE bool mark_weak(ebb_visitor *v, word *slot) {
+static bool mark_weak(ebb_visitor *v, word *slot) {
   word object = tracer_load((tracer *)v, slot);
   if (object && !is_live((tracer *)v, object)) list_weak_holder((tracer *)v);
-  return false;
-}
-
-// Most of what a big table holds lies on pages that are no concern of a young cycle's.
-static bool mark_weak_if_young(ebb_visitor *v, word *slot) {
-  const space *s = v->space;
-  word object = object_in(s, os_load_beside_writer(slot));
-  if (object && (flags_at(s, object) & (s->judged_flag | PAGE_SPARSE))) return mark_weak(v, slot);
-  ((tracer *)v)->step.work++;
   return false;
 }
 
@@ -93,7 +84,9 @@ static bool mark_pair(ebb_visitor *v, word *key_slot, word *value_slot) {
 }
 
 void tracer_judge_weak_slots(tracer *m) {
-  m->visitor.weak = m->step.kind == CYCLE_YOUNG ? mark_weak_if_young : mark_weak;
+  m->visitor.weak = mark_weak;
+  if (m->step.kind == CYCLE_YOUNG)
+    m->visitor.weak_pages = m->visitor.space->judged_flag | PAGE_SPARSE;
   m->visitor.pair = mark_pair;
   m->visitor.reference = mark_reference;
   m->visitor.ephemeron = mark_ephemeron;

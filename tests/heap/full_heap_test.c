@@ -81,6 +81,18 @@ TEST_WITH("heap_max=16M", handles_can_be_made_with_no_safepoint_in_a_heap_full_o
   assert_in_range(stats_of(t).committed_bytes, 0, 16 * MIB);
 }
 
+TEST_WITH("heap_max=64M", a_few_handles_that_are_left_of_many_soon_give_the_rest_of_the_room_back) {
+  enum { HANDLES = 1000000 };
+  ebb_handle **handles = calloc(HANDLES, sizeof *handles);
+  for (size_t i = 0; i < HANDLES; i++) handles[i] = ebb_handle_new(t, NULL);
+  for (size_t i = 0; i < HANDLES; i++)
+    if (i % 100) ebb_handle_free(t, handles[i]);
+  free(handles);
+  new_list(t, 36 * MIB / NODE_BYTES);
+  assert_in_range(stats_of(t).memory_stalls, 0, 2);
+  assert_int_equal(stats_of(t).last_resorts, 0);
+}
+
 static size_t cleanings;
 
 static void count_cleaning(ebb_thread *, void *) { cleanings++; }

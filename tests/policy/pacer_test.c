@@ -317,7 +317,7 @@ TEST_WITHOUT_HEAP(a_nurserys_holes_near_the_limit_call_for_no_full_cycle_of_thei
 
 static bool crawls(size_t live, size_t allocated) {
   pacer p = near_the_limit(live);
-  return pacer_is_crawling(&p, (cycle_report){allocated, live, .work_ns = SECOND});
+  return pacer_is_crawling(&p, (cycle_report){allocated, live, .work_ns = SECOND}, p.limit);
 }
 
 TEST_WITHOUT_HEAP(a_program_crawls_only_if_it_is_both_nearly_out_of_room_and_nearly_stopped) {
