@@ -163,7 +163,9 @@ cycle_kind pacer_cycle_due(const pacer *p, heap_usage now, cycle_kind running) {
 }
 
 void pacer_start(pacer *p, cycle_kind kind, heap_usage now, int64_t program_ns) {
-  if (now.taken >= size_min(WAKING_BYTES, p->nursery / 4))
+  p->taken_ever += now.taken;
+  p->program_ns_ever += program_ns;
+  if (now.taken >= WAKING_BYTES)
     p->rate = (double)now.taken / (double)(program_ns > 0 ? program_ns : 1);
   // A goal below the bound is only thrift, and not worth slowing the program for.
   size_t room = size_less(p->live + headroom_most(p), now.occupied);
@@ -293,7 +295,9 @@ void pacer_finish(pacer *p, cycle_kind kind, cycle_report report) {
 }
 
 bool pacer_is_crawling(const pacer *p, cycle_report full, size_t limit) {
-  double missed = (double)full.work_ns * p->rate;
+  // So little room slows even the program's own work, so its latest rate may understate the loss.
+  double usual = p->program_ns_ever > 0 ? (double)p->taken_ever / (double)p->program_ns_ever : 0;
+  double missed = (double)full.work_ns * (usual > p->rate ? usual : p->rate);
   return full.survived > limit - limit / CRAWLING_ROOM_PARTS &&
          (double)(p->allocated + full.allocated) * CRAWLING_SLOWDOWN < missed;
 }

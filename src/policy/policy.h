@@ -121,6 +121,8 @@ typedef struct {
   size_t stubborn;   // Free cells of pages that evacuation has had to pass over.
   double survival;   // The share of what it allocates that the program keeps.
   double rate;       // Bytes that it allocates in a nanosecond of its own.
+  size_t taken_ever;
+  int64_t program_ns_ever;
   cycle_history cycles[CYCLE_KINDS];
   probation_history probation;
   unsigned young_failures;       // Young cycles in a row that were worth less than a full one,
