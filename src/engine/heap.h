@@ -174,9 +174,9 @@ static inline bool heap_is_paused(const ebb_heap *h) {
 // ---- options.c
 
 // Fills what `given` leaves unset from EBB_OPTIONS and then the defaults, and checks the result.
-INTERNAL ebb_status options_parse_changes(ebb_options *changes,
-                                          const char *text);  // For a live heap.
 INTERNAL ebb_status options_resolve(ebb_options *resolved, const ebb_options *given);
+// Takes only the options that a live heap can change.
+INTERNAL ebb_status options_parse_changes(ebb_options *changes, const char *text);
 
 // ---- heap.c
 

@@ -48,8 +48,8 @@ ALWAYS_INLINE void scan_mask(ebb_visitor *v, word *slots, uint64_t mask, slot_fn
 static inline bool object_is_split(word object) {
   return LOAD_ACQUIRE(*header_of(object)) & HEADER_SPLIT;
 }
-INTERNAL word directory_of(const space *s,
-                           word split_object);  // In pieces.c. Takes the entries' lock.
+// In pieces.c. Takes the entries' lock.
+INTERNAL word directory_of(const space *s, word split_object);
 
 // Only its trace function knows where elements outside the heap end.
 static inline size_t elements_end(word object) {
