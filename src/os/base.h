@@ -45,7 +45,8 @@ _Static_assert(sizeof(word) == 8, "ebb needs a 64-bit target");
 #define LOAD_ACQUIRE(x) __atomic_load_n(&(x), __ATOMIC_ACQUIRE)
 #define STORE_RELEASE(x, v) __atomic_store_n(&(x), (v), __ATOMIC_RELEASE)
 #define SEQ_LOAD(x) __atomic_load_n(&(x), __ATOMIC_SEQ_CST)
-#define SEQ_STORE(x, v) __atomic_store_n(&(x), (v), __ATOMIC_SEQ_CST)
+// A swap, as on x86-64 anyway. qemu lets a load pass AArch64's store instruction, losing wake-ups.
+#define SEQ_STORE(x, v) ((void)__atomic_exchange_n(&(x), (v), __ATOMIC_SEQ_CST))
 #define SEQ_ADD(x, n) __atomic_add_fetch(&(x), (n), __ATOMIC_SEQ_CST)
 #define SEQ_SWAP(x, v) __atomic_exchange_n(&(x), (v), __ATOMIC_SEQ_CST)
 #define SEQ_OR(x, bits) __atomic_fetch_or(&(x), (bits), __ATOMIC_SEQ_CST)
