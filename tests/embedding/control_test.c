@@ -152,6 +152,15 @@ TEST_WITH("heap_max=16M", a_live_heaps_limit_goes_up_and_down) {
   assert_in_range(room(t), 6, 8);
 }
 
+TEST_WITH(BY_HAND " moving=off", free_cells_are_no_room_above_a_lowered_limit) {
+  node **nodes = new_numbered_nodes(t, 400000);
+  EBB_ROOTS(t, nodes);
+  keep_every(t, nodes, 2);
+  ebb_collect(t, EBB_FULL);
+  assert_ok(ebb_heap_configure(ebb_heap_of(t), "heap_max=4M"));
+  assert_null(ebb_new(t, &node_type));
+}
+
 TEST_WITH(BY_HAND, a_live_heap_takes_a_new_headroom_and_goal) {
   node *list = new_list(t, 2 * MIB / NODE_BYTES);
   EBB_ROOTS(t, list);

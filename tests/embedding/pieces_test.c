@@ -213,7 +213,8 @@ static void trace_weak_items(ebb_visitor *v, void *object, size_t from, size_t t
 TEST_WITH(BY_HAND, weak_elements_are_cleared_though_their_pieces_changed_meanwhile) {
   static const ebb_type weak_list_type = {EBB_LAYOUT(list), .trace_elements = trace_weak_items,
                                           .destructor = free_list};
-  static const size_t extents[] = {1, 500, LENGTH};
+  enum { UNANNOUNCED = 600 };  // It grows with no ebb_will_change first.
+  static const size_t extents[] = {1, 500, UNANNOUNCED, LENGTH};
   for (size_t i = 0; i < COUNT_OF(extents); i++) {
     size_t told = extents[i];
     FOR_EACH_PHASE(phase) {
@@ -227,10 +228,11 @@ TEST_WITH(BY_HAND, weak_elements_are_cleared_though_their_pieces_changed_meanwhi
       ebb_collect(t, EBB_YOUNG);
       dying = NULL;
       ebb_run_to(t, phase);
-      told < LENGTH ? ebb_will_change(t, l) : ebb_will_shrink(t, l, 8);
+      if (told < UNANNOUNCED) ebb_will_change(t, l);
+      if (told == LENGTH) ebb_will_shrink(t, l, 8);
       visits = 0;
       ebb_will_change_elements(t, l, 0, LENGTH);
-      assert_int_equal(visits, 0);  // The program may be halfway through a change.
+      assert_true(told == UNANNOUNCED || !visits);  // The program may be halfway through a change.
       if (phase == EBB_IDLE) ebb_collect(t, EBB_FULL);
       ebb_run_to(t, EBB_IDLE);
       assert_null(l->items[LENGTH - 200]);
