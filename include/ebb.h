@@ -213,14 +213,14 @@ EBB_INLINE const ebb_type *ebb_type_of(const void *object);
 // A type's `trace_elements` is one for the elements from `from` up to `to`. Calls for different
 // elements may run at once. Unless the type is an array or ends in one, both may be past the end.
 
-void *ebb_visit(ebb_visitor *v, void *slot);
+EBB_INLINE void *ebb_visit(ebb_visitor *v, void *slot);
 // A plain pointer to anywhere inside an object, the traced one included, or outside the heap.
 void *ebb_visit_interior(ebb_visitor *v, void *slot);
 // These keep nothing alive, and return 1 from the call that zeroes the slot.
 // Zeroed once its object is dead, and so after any finalizer. Read it with ebb_weak_load.
-int ebb_visit_weak(ebb_visitor *v, void *slot);
+EBB_INLINE int ebb_visit_weak(ebb_visitor *v, void *slot);
 // Zeroed before finalizers run, as a weak reference is. Read it with ebb_short_weak_load.
-int ebb_visit_short_weak(ebb_visitor *v, void *slot);
+EBB_INLINE int ebb_visit_short_weak(ebb_visitor *v, void *slot);
 // The key is a weak slot; the value lives as long as the key does and is zeroed with it.
 // Read the key with ebb_weak_load and, if it is there, the value plainly.
 int ebb_visit_ephemeron(ebb_visitor *v, void *key_slot, void *value_slot);

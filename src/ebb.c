@@ -70,6 +70,7 @@
 #include "precise/handles.c"
 #include "precise/identity.c"
 #include "precise/lifetime.c"
+#include "precise/loans.c"
 #include "precise/long_objects.c"
 #include "precise/move.c"
 #include "precise/objects.c"

@@ -25,6 +25,7 @@ enum {
   EBB_SIZE_CLASSES = 161,
   EBB_CELL_KINDS = 3,  // The first holds no references, and the second does.
   EBB_CARD_SHIFT = 9,
+  EBB_BLOCK_SHIFT = 12,
   EBB_WHOLE_ELEMENTS = 256,  // An object with no more than these is traced whole.
 };
 
@@ -50,6 +51,15 @@ struct ebb_thread {
   ebb_buffer buffers[EBB_CELL_KINDS][EBB_SIZE_CLASSES];
 };
 
+// A visitor begins with this. Most of what a big object holds is no concern of a young cycle's, and
+// is passed by without a call.
+typedef struct ebb_visit_filter {
+  const uint8_t *flags;  // For each block of the heap.
+  uintptr_t base, heap_bytes, address_mask;
+  size_t passed;
+  unsigned wanted;  // A slot that points at a block with none of these is passed by. If 0, none is.
+} ebb_visit_filter;
+
 // A root frame is the address of the one before it, then words whose low bits say what they are.
 enum {
   EBB_FRAME_SLOT = 0,       // The address of a slot; more words follow.
@@ -70,6 +80,10 @@ void *ebb_new_slow(ebb_thread *t, const ebb_type *type, size_t length);
 void ebb_store_slow(ebb_thread *t, void *slot, void *value);
 void ebb_will_change_slow(ebb_thread *t, void *object);
 void ebb_will_change_elements_slow(ebb_thread *t, void *object, size_t from, size_t count);
+void *ebb_visit_slow(ebb_visitor *v, void *slot);
+__attribute__((pure)) void *ebb_visit_result(const ebb_visitor *v, const void *slot);
+int ebb_visit_weak_slow(ebb_visitor *v, void *slot);
+int ebb_visit_short_weak_slow(ebb_visitor *v, void *slot);
 void ebb_safepoint_slow(ebb_thread *t);
 void ebb_roots_restore_slow(ebb_thread *t, void *frame);
 
@@ -167,6 +181,32 @@ EBB_INLINE void ebb_will_change_elements(ebb_thread *t, void *object, size_t fro
       ((uintptr_t)object - t->base < t->heap_bytes &&
        !(__atomic_load_n((ebb_word_ *)object - 1, __ATOMIC_ACQUIRE) & EBB_HEADER_CHANGING)))
     ebb_will_change_elements_slow(t, object, from, count);
+}
+
+// relaxed: an object that the cycle judges had its page before the snapshot.
+extern __inline__ __attribute__((gnu_inline, always_inline)) int ebb_visit_passes_(
+    ebb_visitor *v, const void *slot) {
+  ebb_visit_filter *f = (ebb_visit_filter *)v;
+  if (!f->wanted) return 0;
+  uintptr_t bits = __atomic_load_n((const ebb_word_ *)slot, __ATOMIC_RELAXED);
+  uintptr_t offset = (bits & f->address_mask) - f->base;
+  if (offset < f->heap_bytes &&
+      (__atomic_load_n(&f->flags[offset >> EBB_BLOCK_SHIFT], __ATOMIC_RELAXED) & f->wanted))
+    return 0;
+  f->passed++;
+  return 1;
+}
+
+EBB_INLINE void *ebb_visit(ebb_visitor *v, void *slot) {
+  return ebb_visit_passes_(v, slot) ? ebb_visit_result(v, slot) : ebb_visit_slow(v, slot);
+}
+
+EBB_INLINE int ebb_visit_weak(ebb_visitor *v, void *slot) {
+  return !ebb_visit_passes_(v, slot) && ebb_visit_weak_slow(v, slot);
+}
+
+EBB_INLINE int ebb_visit_short_weak(ebb_visitor *v, void *slot) {
+  return !ebb_visit_passes_(v, slot) && ebb_visit_short_weak_slow(v, slot);
 }
 
 EBB_INLINE ebb_roots_mark ebb_roots_save(ebb_thread *t) {

@@ -30,7 +30,8 @@ typedef struct {
   int64_t ends_by;  // If its owner has less time than the goal allows. Otherwise 0.
   cycle_phase phase_before;
   size_t bytes_before, bytes_after;
-  bool has_collected, has_verified, compacted;
+  int64_t verifying_ns;  // So far. It does not come out of the time for work.
+  bool has_collected, compacted;
   struct {
     uint64_t number;  // Of the young cycle that ended in it, or 0.
     bool began_here;
@@ -218,7 +219,7 @@ INTERNAL type_blame type_blamed_since(ebb_heap *h,
 // hurrying would only waste memory as well.
 static inline int64_t pause_deadline(const pause_record *p) {
   int64_t goal = p->owner->heap->pause_goal;
-  int64_t start = p->stopped - p->start > goal ? p->stopped : p->start;
+  int64_t start = (p->stopped - p->start > goal ? p->stopped : p->start) + p->verifying_ns;
   int64_t deadline = goal == EBB_FOREVER ? goal : deadline_after(start, work_within_goal(goal));
   return p->ends_by ? time_min(deadline, p->ends_by) : deadline;
 }

@@ -79,6 +79,7 @@ enum page_chore {
   CHORE_KEYS_FULL,
   CHORE_UNLISTED_YOUNG,  // It has holders of weak slots or pairs that there was no room to list.
   CHORE_UNLISTED_FULL,
+  CHORE_RECALLED,   // It has objects that may hold a loan: see precise/loans.c.
   CHORE_CHANGING,   // It has objects that are taking plain stores.
   CHORE_CHANGED,    // It has objects that took some since the last snapshot.
   CHORE_PROBATION,  // The last young cycle swept it, and left its survivors on probation.
@@ -140,6 +141,7 @@ typedef struct space {
   bool marks_in_turn;   // See marks_begin.
   bool sweep_parity, sweep_is_short;
   bool is_on_probation;  // What survives the last snapshot's young cycle: see precise/probation.c.
+  bool is_recalling;     // The young cycle shows the full one all that has been written.
   bool has_kept, has_young_kept;  // The full cycle, or the young one, may set `kept` bits.
   size_t warm_wanted;             // Blocks to have faulted in ahead of need.
   struct sparse_page *sparse;

@@ -91,6 +91,7 @@ bool sweep_young_some(space *s, young_harvest *harvest) {
     survived += (swept->old_count - before) * swept->cell_bytes;
     freed_by_retry += size_less(before + swept->retried, swept->old_count) * swept->cell_bytes;
     if (s->is_on_probation && swept->old_count) chore_add(s, CHORE_PROBATION, claimed[i]);
+    if (s->is_recalling && swept->old_count) chore_add(s, CHORE_RECALLED, claimed[i]);
   }
   COUNT(harvest->survived, survived);
   if (freed_by_retry) COUNT(harvest->freed_by_retry, freed_by_retry);

@@ -230,6 +230,9 @@ INTERNAL bool cycle_was_fruitless(const pacer *p, cycle_report full);  // Before
 INTERNAL int64_t cost_after_cycle(past_cycle last, int64_t ns);
 INTERNAL bool duties_call_for(cycle_kind kind, past_cycle last, size_t duties, int64_t now);
 INTERNAL bool time_calls_for_full(past_cycle last, uint64_t allocated, int64_t now);
+// Whether the next full cycle may lend what weak slots hold, and whether this one may go on.
+INTERNAL bool time_allows_loans(past_cycle last, int64_t recalled_at, int64_t now);
+INTERNAL bool lending_goes_on(unsigned recalls, size_t work, size_t usual_work);
 
 #define IDLE_PERIOD_NS (2 * SECOND)  // Longer than the lulls of a program that is at work.
 #define IDLE_ALLOCATION (256 * KIB)  // In one period, which a timer or a poll stays under.

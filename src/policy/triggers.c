@@ -37,9 +37,9 @@ enum {
   DUTY_RARITY = 3,  // The program runs this many times as long as a cycle for duties takes.
   // Collecting on a mere suspicion takes under 1% of a core, and at first this part of a busy one.
   IDLE_RARITY = 128,
-  BUSY_RARITY = 8,
+  BUSY_RARITY = 4,
   FRUITFUL_PARTS = 8,  // Of the live data. A cycle that frees less is fruitless.
-  FRUITLESS_MOST = 3,  // Each halves that part.
+  FRUITLESS_MOST = 4,  // Each halves that part.
 };
 
 bool cycle_was_fruitless(const pacer *p, cycle_report full) {
@@ -64,6 +64,23 @@ bool time_calls_for_full(past_cycle last, uint64_t allocated, int64_t now) {
   int64_t earned =
       passed / IDLE_RARITY + (busy / BUSY_RARITY >> size_min(last.fruitless, FRUITLESS_MOST));
   return passed >= IDLE_PERIOD_NS / 2 && earned >= last.cost_ns;
+}
+
+// ---- Loans
+
+#define LOAN_WORK_LEAST ((size_t)1 << 24)  // Some tens of milliseconds.
+enum {
+  LOAN_RARITY = 32,  // Recalls may cost as much as two cycles, and most find nothing to free.
+  RECALLS_MOST = 8,  // Each is shorter than the last, or else none will fit in a pause.
+  LOAN_WORK_TIMES = 3,
+};
+
+bool time_allows_loans(past_cycle last, int64_t recalled_at, int64_t now) {
+  return now - recalled_at >= LOAN_RARITY * last.cost_ns;
+}
+
+bool lending_goes_on(unsigned recalls, size_t work, size_t usual_work) {
+  return recalls < RECALLS_MOST && work < LOAN_WORK_TIMES * usual_work + LOAN_WORK_LEAST;
 }
 
 // ---- Idleness

@@ -284,8 +284,7 @@ void *ebb_clone(ebb_thread *self, const void *target) {
   void *clone = ebb_new_flex(self, type, length);
   if (!clone) return NULL;
   // Clears its dead weak slots, and keeps its trace function from writing halfway through the copy.
-  if (type_has_tracer(type) && (barrier_of(t)->logs_stores || some_cycle_has_decided(t->space)))
-    ebb_will_change(self, (void *)original);
+  if (type_has_tracer(type) && cycle_may_trace(t)) ebb_will_change(self, (void *)original);
   size_t bytes = type_bytes(type, length) - WORD_BYTES;
   long_copy_begin(t, bytes / WORD_BYTES);
   memcpy(clone, (void *)original, bytes);

@@ -138,16 +138,11 @@ void ebb_copy_refs(ebb_thread *self, void *to, const void *from, size_t count) {
   long_copy_end(t, count);
 }
 
-void remember_change(thread *t, word object) {
+void remember_change(thread *t, word object, bool is_changing) {
+  stack *list = is_changing ? &barrier_of(t)->changing : &barrier_of(t)->changed;
   buffers_owe(t, CHANGED_OBJECT_COST);
-  if (!stack_push(&t->space->pool, &barrier_of(t)->changing, object))
-    chore_add(t->space, CHORE_CHANGING, block_at(t->space, object));
-}
-
-void remember_changed(thread *t, word object) {
-  buffers_owe(t, CHANGED_OBJECT_COST);
-  if (!stack_push(&t->space->pool, &barrier_of(t)->changed, object))
-    chore_add(t->space, CHORE_CHANGED, block_at(t->space, object));
+  if (!stack_push(&t->space->pool, list, object))
+    chore_add(t->space, is_changing ? CHORE_CHANGING : CHORE_CHANGED, block_at(t->space, object));
 }
 
 void barrier_hand_in(thread *t) {

@@ -49,7 +49,7 @@ static void scan_part(tracer *m, word object, word start, word end) {
 
 // The dirty cards from `start` to `end` lie on one page.
 static void scan_cells(tracer *m, uint32_t p, word start, word end) {
-  const space *s = m->visitor.space;
+  space *s = m->visitor.space;
   size_t bytes = s->pages[p].cell_bytes;
   word cell = page_first_cell(s, p), last = size_min(end, page_cells_end(s, p));
   bool has_old = false;
@@ -61,6 +61,7 @@ static void scan_cells(tracer *m, uint32_t p, word start, word end) {
     else
       gray_push(m->step.thread, CYCLE_YOUNG, cell | GRAY_CARD | gray_size_hint(page_flags(s, p)));
   }
+  if (has_old && s->is_recalling) chore_add(s, CHORE_RECALLED, p);
   for (word card = start; has_old && s->is_on_probation && card < end; card += CARD_BYTES)
     POKE(s->cards[(card - s->base) / CARD_BYTES], 1);
 }

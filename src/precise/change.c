@@ -13,12 +13,9 @@ static void do_the_cycles_work(thread *t, word object) {
   WITHOUT_CANCELLATION;  // Its trace function may run.
   if (some_cycle_has_decided(s) && type_has_tracer(object_type(object)))
     weak_slots_clear(t->heap, object);
-  if (s->phase == PHASE_MARKING && !cell_is_young(s, object)) mark_children(t, CYCLE_FULL, object);
+  if (s->phase == PHASE_MARKING && (!cell_is_young(s, object) || s->is_recalling))
+    mark_children(t, CYCLE_FULL, object);
   if (s->young_phase == YOUNG_MARKING) mark_children(t, CYCLE_YOUNG, object);
-}
-
-static bool cycle_may_trace(const thread *t) {
-  return barrier_of(t)->logs_stores || some_cycle_has_decided(t->space);
 }
 
 // It is not new.
@@ -27,7 +24,7 @@ static void change_begin(thread *t, word object) {
   if (!trace_begin(t->space, object)) return;
   if (UNLIKELY(object_is_split(object))) pieces_will_change(t, object);
   if (cycle_may_trace(t)) do_the_cycles_work(t, object);
-  remember_change(t, object);
+  remember_change(t, object, true);
   SEQ_OR(*header_of(object), HEADER_CHANGING);  // seq_cst: pairs with ebb_will_change.
   trace_end(t->space, object);
   os_order_stores();  // Pairs with may_be_plain_store.
@@ -56,7 +53,7 @@ void object_will_change(thread *t, word object) {
 void change_until_next_pause(thread *t, word object, uint64_t *changed_at) {
   if (cell_is_new(t->space, object)) return;
   BUSY(t);
-  remember_changed(t, object);
+  remember_change(t, object, false);
   if (!cycle_may_trace(t)) return;
   int64_t start = os_now();
   if (!trace_begin(t->space, object)) return;

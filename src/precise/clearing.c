@@ -46,14 +46,17 @@ static bool clear_short_weak(ebb_visitor *v, word *slot) {
 
 static clearer clearer_new(ebb_heap *h) {
   bool is_young_alone = h->space.phase != PHASE_PROCESSING && h->space.phase != PHASE_SWEEPING;
-  return (clearer){{.space = &h->space,
-                    .slot = leave_slot,
-                    .interior = leave_interior,
-                    .weak = clear_weak,
-                    .short_weak = clear_short_weak,
-                    .pair = clear_pair,
-                    .weak_pages = is_young_alone ? h->space.judged_flag : 0},
-                   h};
+  return (clearer){
+      {
+          .filter = filter_for_pages(&h->space, is_young_alone ? h->space.judged_flag : 0),
+          .space = &h->space,
+          .slot = leave_slot,
+          .interior = leave_interior,
+          .weak = clear_weak,
+          .short_weak = clear_short_weak,
+          .pair = clear_pair,
+      },
+      h};
 }
 
 void weak_slots_clear(ebb_heap *h, word object) {

@@ -21,8 +21,15 @@ static inline bool step_is_hurried(const thread *t, int64_t deadline) {
 
 static inline void verify_if_asked(pause_record *p, const char *when) {
   precise_heap *precise = precise_of(p->owner->heap);
-  p->has_verified = precise->verify;
-  if (precise->verify) precise->verify(&precise->heap, when);
+  if (!precise->verify) return;
+  int64_t start = os_now();
+  precise->verify(&precise->heap, when);
+  p->verifying_ns += os_now() - start;
+}
+
+// For work that needs a pause and can wait for the next.
+static inline int64_t packing_deadline(const pause_record *p) {
+  return time_min(pause_deadline(p), p->start + p->verifying_ns + EVACUATION_PAUSE_MOST_NS);
 }
 
 // ---- young.c and full.c. Those that are given a pause need it; the rest are steps, and are false
@@ -71,6 +78,14 @@ INTERNAL void clone_adopt_slots(thread *t, word clone, word original);  // It ha
 
 INTERNAL void pieces_will_change(thread *t, word split_object);
 INTERNAL void object_split_if_long(thread *t, word new_object);  // It has `trace_elements`.
+
+// ---- loans.c. All but the last need a pause.
+
+INTERNAL void loans_begin(ebb_heap *h);          // At a full snapshot,
+INTERNAL void loans_take_snapshot(ebb_heap *h);  // and after a young one, before its roots.
+// The full cycle has nothing else to mark. True if it may decide in this pause.
+INTERNAL bool loans_settle(pause_record *p, int64_t deadline);
+INTERNAL void lend_or_shade(thread *t, word bits);  // What a load from a weak slot has found.
 
 // ---- probation.c
 

@@ -49,21 +49,26 @@ void pause_end(pause_record *p) {
 // Work that nobody has asked for is better done beside the program.
 static int64_t work_deadline(const pause_record *p, pause_intent intent) {
   int64_t deadline = pause_deadline(p);
-  return intent == INTENT_PACE ? time_min(deadline, p->stopped + WORK_IN_PAUSE_NS) : deadline;
+  return intent == INTENT_PACE ? time_min(deadline, p->stopped + p->verifying_ns + WORK_IN_PAUSE_NS)
+                               : deadline;
 }
 
 static void advance_soft_clock(ebb_heap *h) {
   soft_clock_advance(lifetime_of(h), size_less(space_limit(&h->space), space_occupied(&h->space)));
 }
 
+static bool is_unasked(const pause_record *p, pause_intent intent) {
+  return p->cause == CAUSE_IDLE || (intent == INTENT_PACE && p->cause != CAUSE_REQUEST);
+}
+
 void collect_in_pause(pause_record *p, pause_intent intent) {
   ebb_heap *h = p->owner->heap;
   const space *s = &h->space;
-  int64_t deadline = work_deadline(p, intent);
   // It may have been suspended while the threads were stopping.
-  if ((intent == INTENT_PACE || p->cause == CAUSE_IDLE) && collection_is_suspended(h)) return;
+  if (is_unasked(p, intent) && collection_is_suspended(h)) return;
   if (intent >= INTENT_FULL) h->full.breakpoint = PHASE_NONE;
   begin_collecting(p);
+  int64_t deadline = work_deadline(p, intent);
   if (!young_advance(p, deadline) || intent == INTENT_FINISH_YOUNG) return;
   bool may_advance = intent == INTENT_PACE    ? full_wants_pause(h)
                      : intent == INTENT_YOUNG ? s->phase == PHASE_SWEEPING
@@ -143,6 +148,7 @@ static void finish_full(pause_record *p) {
   while (h->space.phase != PHASE_IDLE && h->space.phase != PHASE_EVACUATING) {
     h->progress[CYCLE_FULL].is_ripe = true;
     full_advance(p, EBB_FOREVER);
+    finish_young(p);
   }
   if (h->space.phase == PHASE_EVACUATING) full_finish(p);  // Compaction will do better.
 }

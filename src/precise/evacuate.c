@@ -94,7 +94,7 @@ bool evacuate_some(pause_record *p) {
   ebb_heap *h = p->owner->heap;
   space *s = &h->space;
   mover m = mover_new(p);
-  int64_t deadline = time_min(pause_deadline(p), p->start + EVACUATION_PAUSE_MOST_NS);
+  int64_t deadline = packing_deadline(p);
   evacuation *evacuating = &precise_of(h)->evacuation;
   uint32_t first = evacuating->done;
   while (evacuating->done < s->sparse_count && (evacuating->done == first || os_now() < deadline)) {

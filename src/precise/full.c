@@ -31,12 +31,14 @@ void full_start(pause_record *p, pause_cause cause, sparse_choice choose) {
   precise->evacuation = (evacuation){0};
   precise->external.from_snapshot = PEEK(precise->external.bytes);
   POKE(precise->is_time_for_full, false);
+  POKE(precise->is_packed, false);
   if (choose) choose(p);
   judgement *cycle = judgement_of(h, CYCLE_FULL);
   cycle->root_cursor = pass_over_entries(h, h->entries.count);
   cycle->final_cursor = pass_over_entries(h, finalizers);
   cycle->has_given_up = false;
   h->space.has_kept = finalizers;
+  loans_begin(h);
   enter_phase(p, PHASE_MARKING);
   mark_roots(p->owner, CYCLE_FULL);
 }
@@ -45,7 +47,7 @@ static void try_end_marking(pause_record *p, int64_t deadline) {
   ebb_heap *h = p->owner->heap;
   lifetime *l = lifetime_of(h);
   cycle_step(p->owner, CYCLE_FULL, deadline);
-  if (mark_has_work(h, CYCLE_FULL)) return;
+  if (mark_has_work(h, CYCLE_FULL) || !loans_settle(p, deadline)) return;
   enter_phase(p, PHASE_PROCESSING);
   clearing_begin(h, CYCLE_FULL);
   l->prune_cursor = pass_over_entries(h, h->entries.count);
@@ -144,7 +146,7 @@ void full_finish(pause_record *p) {
     entries_pack(&h->entries, entry_moves,
                  lifetime_of(h)->is_in_one_pause || h->full.cause == CAUSE_FULL_HEAP
                      ? EBB_FOREVER
-                     : time_min(pause_deadline(p), p->start + EVACUATION_PAUSE_MOST_NS));
+                     : packing_deadline(p));
 
   enter_phase(p, PHASE_IDLE);
 }

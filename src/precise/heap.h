@@ -178,6 +178,14 @@ typedef struct {
   uint32_t missed;  // Pauses in a row whose young cycle took too long.
 } evacuation;
 
+// loans.c. All but the second change only in pauses.
+typedef struct {
+  bool lends;
+  bool has_lent;     // Since the last snapshot.
+  unsigned recalls;  // By this full cycle, once it had nothing else to mark.
+  int64_t recalled_at;
+} loan_book;
+
 // due.c. Native memory that objects own. The first three are atomic.
 typedef struct {
   int64_t bytes, lowest;
@@ -251,6 +259,7 @@ typedef struct {
   bool is_drained;  // inspect/breakpoint.c has held a cycle at EBB_MARK_DRAINED.
   young_cycle young;
   evacuation evacuation;
+  loan_book loans;
   past_cycle past[CYCLE_KINDS];  // These two change in pauses.
   size_t entry_bytes_counted;    // As old, by the pacer.
   bool is_time_for_full;
@@ -260,7 +269,8 @@ typedef struct {
   uint64_t descriptors_counted_at;  // when so many full cycles had finished.
 
   unsigned brimming_stalls;  // In a row.
-  thread *resorter;          // Whose turn it is at the last resort. Atomic.
+  bool is_packed;    // The last full cycle was a last resort that left no room but larger cells.
+  thread *resorter;  // Whose turn it is at the last resort. Atomic.
   bell resort_ended;
   idle_history idle;  // These three are the first worker's.
   uint64_t cycles_seen;

@@ -54,6 +54,10 @@ entry *entry_add(thread *t, entry_kind kind, word object, word owner, word data)
     pace_at_next_safepoint(t);
   if (entry_is_duty(e)) count_duty(t);
   if (root) entry_record_roots(s, e);
+  if (precise_of(t->heap)->loans.lends) {
+    shade(t, root);
+    if (entry_holds_object(e) || kind == ENTRY_FINALIZER) shade(t, object);
+  }
   return e;
 }
 

@@ -83,14 +83,17 @@ static inline bool some_cycle_has_decided(const space *s) {
   return has_decided(s, CYCLE_YOUNG) || has_decided(s, CYCLE_FULL);
 }
 
+static inline bool cycle_may_trace(const thread *t) {
+  return barrier_of(t)->logs_stores || some_cycle_has_decided(t->space);
+}
+
 // ---- barrier.c
 
 INTERNAL void barrier_configure(thread *t);  // After a snapshot, or the end of marking.
 INTERNAL void barrier_update(thread *t, word *slot, word value);  // ebb_store, for a heap slot.
 INTERNAL void long_copy_begin(thread *t, size_t words);  // Neither does anything for a short one.
 INTERNAL void long_copy_end(thread *t, size_t words);
-INTERNAL void remember_changed(thread *t, word object);  // It is not CHANGING.
-INTERNAL void remember_change(thread *t, word object);
+INTERNAL void remember_change(thread *t, word object, bool is_changing);  // Gets that flag.
 INTERNAL void barrier_hand_in(thread *t);
 
 // ---- checks.c

@@ -5,8 +5,8 @@
 // reference. To the program all clearing therefore happens at the decision, and processing can run
 // beside it in any order.
 //
-// Before the decision a read shades its result, which may lie outside the snapshot.
-#include "precise/lifetime.h"
+// Before the decision a read shades its result, which may lie outside the snapshot, or lends it.
+#include "precise/collect.h"
 
 void soft_clock_advance(lifetime *l, size_t free_bytes) {
   l->soft_clock = l->soft_clock_source();
@@ -108,7 +108,9 @@ void *ebb_weak_load(ebb_thread *t, const void *slot) {
   check_call(thread_of(t), NULL, __func__);
   if (UNLIKELY(precise_of(thread_of(t)->heap)->checks_calls))
     check_not_foreign(thread_of(t), (word)slot, __func__);
-  return (void *)weak_read(thread_of(t), slot, true);
+  word bits = weak_read(thread_of(t), slot, false);
+  if (barrier_of(thread_of(t))->logs_stores) lend_or_shade(thread_of(t), bits);
+  return (void *)bits;
 }
 
 // The slot is read again, since its clearing may have ended before the marks were looked at.

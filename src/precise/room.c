@@ -41,6 +41,7 @@ static word take_after_last_resort(thread *t, room_wanted wanted) {
     uint64_t run_before = PEEK(precise_of(t->heap)->finalizer.run);
     resort_outcome outcome = last_resort(t, wanted);
     word taken = take_unless_thrashing(t, wanted, true);
+    if (taken && !outcome.made_room) POKE(precise_of(t->heap)->is_packed, true);
     if (taken) return taken;
     fruitless = outcome.live < least_live ? 0 : fruitless + 1;
     least_live = size_min(least_live, outcome.live);
@@ -103,7 +104,8 @@ static word take_without_new_full_cycle(thread *t, room_wanted wanted) {
 static word take_after_collecting(thread *t, room_wanted wanted) {
   ebb_heap *h = t->heap;
   give_way_to_resorter(t);
-  word taken = wanted.take(t, wanted.request, false);
+  // Or each of those larger cells would cost a last resort.
+  word taken = wanted.take(t, wanted.request, PEEK(precise_of(h)->is_packed));
   if (!taken && !h->space.is_full) taken = take_without_new_full_cycle(t, wanted);
   if (taken || !cycle_run(t, CAUSE_FULL_HEAP, EBB_FOREVER)) return taken;
   if (h->space.phase == PHASE_IDLE) entries_trim(t);

@@ -5,7 +5,7 @@ word leave_slot(ebb_visitor *v, word *slot) { return object_in(v->space, *slot);
 
 word leave_interior(ebb_visitor *, word *slot) { return *slot; }
 
-bool skip_weak(ebb_visitor *v, word *slot) { return (void)v, (void)slot, false; }
+bool skip_weak(ebb_visitor *, word *) { return false; }
 
 void scan_fields(ebb_visitor *v, const ebb_type *type, word start, slot_fn visit) {
   const uint32_t *fields = type_fields(type);
@@ -70,9 +70,14 @@ bool trace_begin(space *s, word object) {
   return false;
 }
 
-void *ebb_visit(ebb_visitor *v, void *slot) {
+void *ebb_visit_slow(ebb_visitor *v, void *slot) {
   word object = v->slot(v, slot);
   return (void *)(object ? object : *(word *)slot);
+}
+
+void *ebb_visit_result(const ebb_visitor *v, const void *slot) {
+  word bits = *(const word *)slot, object = object_in(v->space, bits);
+  return (void *)(object ? object : bits);
 }
 
 void *ebb_visit_interior(ebb_visitor *v, void *slot) {
@@ -80,24 +85,14 @@ void *ebb_visit_interior(ebb_visitor *v, void *slot) {
   return (void *)(space_contains(v->space, address) ? v->interior(v, slot) : address);
 }
 
-// Most of what a big table holds lies on pages that are no concern of a young cycle's.
-ALWAYS_INLINE bool passes_by(ebb_visitor *v, word *slot) {
-  if (!v->weak_pages) return false;
-  word object = object_in(v->space, os_load_beside_writer(slot));
-  bool passes = !object || !(flags_at(v->space, object) & v->weak_pages);
-  v->weak_passed += passes;
-  return passes;
-}
-
-int ebb_visit_weak(ebb_visitor *v, void *slot) {
-  if (passes_by(v, slot)) return 0;
+int ebb_visit_weak_slow(ebb_visitor *v, void *slot) {
   if (v->weak) return v->weak(v, slot);
   v->slot(v, slot);
   return 0;
 }
 
-int ebb_visit_short_weak(ebb_visitor *v, void *slot) {
-  return v->short_weak ? !passes_by(v, slot) && v->short_weak(v, slot) : ebb_visit_weak(v, slot);
+int ebb_visit_short_weak_slow(ebb_visitor *v, void *slot) {
+  return v->short_weak ? v->short_weak(v, slot) : ebb_visit_weak_slow(v, slot);
 }
 
 int ebb_visit_ephemeron(ebb_visitor *v, void *key_slot, void *value_slot) {

@@ -8,6 +8,7 @@
 typedef word (*slot_fn)(ebb_visitor *v, word *slot);
 
 struct ebb_visitor {
+  ebb_visit_filter filter;
   space *space;
   slot_fn slot;
   slot_fn interior;  // Returns the interior address.
@@ -17,15 +18,19 @@ struct ebb_visitor {
   bool (*weak)(ebb_visitor *v, word *slot);
   bool (*short_weak)(ebb_visitor *v, word *slot);
   bool (*pair)(ebb_visitor *v, word *key, word *value);
-  // If not 0, a weak slot that points into a page with none of these flags is only counted.
-  uint8_t weak_pages;
-  size_t weak_passed;
   void (*reference)(ebb_visitor *v, reference *ref);
   void (*ephemeron)(ebb_visitor *v, ebb_ephemeron *e);
   void (*ambiguous)(ebb_visitor *v, word address);  // Within the heap's range.
   // While set, slots may be temporaries or malloc memory, and this record stands for them all.
   word holder;
 };
+
+_Static_assert(BLOCK_BYTES == 1 << EBB_BLOCK_SHIFT, "the filter has a flag for each block");
+
+static inline ebb_visit_filter filter_for_pages(const space *s, uint8_t wanted) {
+  return (ebb_visit_filter){s->flags,     s->base, space_words(s) * WORD_BYTES,
+                            ~s->box_mask, 0,       wanted};
+}
 
 // What to record for a slot that points into a sparse page.
 static inline word visitor_record(const ebb_visitor *v, word *slot) {

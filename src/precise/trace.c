@@ -26,7 +26,9 @@ static void mark_ambiguous(ebb_visitor *v, word address) {
 }
 
 static tracer tracer_new(thread *t, cycle_kind kind) {
-  tracer m = {{.space = t->space,
+  uint8_t wanted = kind == CYCLE_YOUNG ? t->space->judged_flag | PAGE_SPARSE : 0;
+  tracer m = {{.filter = filter_for_pages(t->space, wanted),
+               .space = t->space,
                .slot = mark_slot,
                .interior = mark_interior,
                .ambiguous = mark_ambiguous},
@@ -71,6 +73,15 @@ static void trace_long_array(tracer *m, word object, const ebb_type *type, size_
   mark_elements(m, object, type, from, end);
 }
 
+// The caller has its `tracing` bit, and the thread's `found` is empty.
+static void recall_from(thread *t, word object) {
+  tracer m = tracer_new(t, CYCLE_FULL);
+  m.is_writer = true;  // It is not traced again, unless it changes again.
+  m.is_in_long_object = object_is_long(t->heap, object);
+  scan_special(&m.visitor, object, object_type(object));
+  tracer_finish(&m);
+}
+
 // The caller has its `tracing` bit. A rescan is for what the first scan had no room for.
 static void call_trace_function(tracer *m, word object, bool is_rescan) {
   ebb_heap *h = m->step.thread->heap;
@@ -81,9 +92,13 @@ static void call_trace_function(tracer *m, word object, bool is_rescan) {
   if (was_long) long_work_begin(&h->world);
   m->is_in_long_object = was_long;
   scan_special(&m->visitor, object, object_type(object));
+  if (m->step.kind == CYCLE_YOUNG && h->space.is_recalling) {
+    tracer_shade_found(m);
+    recall_from(m->step.thread, object);
+  }
   m->is_in_long_object = false;
-  m->step.work += m->visitor.weak_passed;
-  m->visitor.weak_passed = 0;
+  m->step.work += m->visitor.filter.passed;
+  m->visitor.filter.passed = 0;
   if (was_long) long_work_end(&h->world);
   size_t work = m->step.work - before;
   if (work >= WAVE_ITEMS) tracer_sift_found(m);
@@ -159,13 +174,20 @@ static void rescan_object(void *context, word object) {
   if (!cell_is_condemned(m->visitor.space, object)) trace_again(m, object);
 }
 
-static void rescan_page(marker *step, uint32_t p) {
-  tracer *m = tracer_of(step);
+static void each_marked_on(tracer *m, uint32_t p, object_fn each) {
   const space *s = m->visitor.space;
-  page_each_with(s, p, marks_of(s, m->step.kind), rescan_object, m);
+  page_each_with(s, p, marks_of(s, m->step.kind), each, m);
   m->tag = GRAY_KEPT;
-  if (has_kept_in(s, m->step.kind)) page_each_with(s, p, s->kept, rescan_object, m);
+  if (has_kept_in(s, m->step.kind)) page_each_with(s, p, s->kept, each, m);
   m->tag = 0;
+}
+
+static void rescan_page(marker *step, uint32_t p) {
+  each_marked_on(tracer_of(step), p, rescan_object);
+}
+
+static void recall_object(void *m, word object) {
+  if (!type_has_tracer(object_type(object))) trace_marked(m, object, true);
 }
 
 static void shade_entry_roots(tracer *m, entry *e) {
@@ -205,6 +227,15 @@ static bool find_on_cards(marker *step) {
   return cards_scan_some(tracer_of(step)) || find_on_stacks(step);
 }
 
+// As a rescan does, it waits while a young cycle clears weak slots.
+static bool find_recalled(marker *step) {
+  space *s = step->thread->space;
+  uint32_t p = s->young_phase == YOUNG_SWEEPING ? NO_PAGE : chore_take(s, CHORE_RECALLED);
+  if (p == NO_PAGE) return find_on_stacks(step);
+  if (page_flags(s, p) & PAGE_TRACED) each_marked_on(tracer_of(step), p, recall_object);
+  return true;
+}
+
 static bool find_unheard_pairs(tracer *m) {
   ebb_heap *h = m->step.thread->heap;
   if (!unheard_pairs_rescan(h, m->step.kind)) return false;
@@ -228,7 +259,7 @@ static bool find_in_entries(marker *step) {
 bool trace_step(thread *t, cycle_kind kind, int64_t deadline) {
   static const scanner scanners[] = {
       [CYCLE_YOUNG] = {tracer_drain, rescan_page, find_on_cards, find_in_entries},
-      [CYCLE_FULL] = {tracer_drain, rescan_page, find_on_stacks, find_in_entries}};
+      [CYCLE_FULL] = {tracer_drain, rescan_page, find_recalled, find_in_entries}};
   tracer m = tracer_new(t, kind);
   m.step.deadline = deadline;
   shade_overwritten(t);
@@ -241,14 +272,13 @@ bool mark_has_work(ebb_heap *h, cycle_kind kind) {
   const judgement *cycle = judgement_of(h, kind);
   return mark_has_gray(h, kind) || sleepers_are_left(h) || cycle->root_cursor.block ||
          cycle->final_cursor.block || unheard_pairs_have_news(h, kind) ||
-         (kind == CYCLE_YOUNG && cards_are_left(h));
+         (kind == CYCLE_YOUNG ? cards_are_left(h) : h->space.chore_count[CHORE_RECALLED] > 0);
 }
 
-void mark_roots(thread *t, cycle_kind kind) {
+static void mark_awake_roots(thread *t, cycle_kind kind) {
   tracer m = tracer_new(t, kind);
   m.records = false;
   m.tag = sure_tag(kind);
-  sleepers_take_snapshot(t->heap);
   FOR_EACH_AWAKE(other, t->world) {
     if (thread_is_sleeper(other)) continue;
     thread_visit_owned(other, &m.visitor);
@@ -257,6 +287,12 @@ void mark_roots(thread *t, cycle_kind kind) {
   }
   heap_visit_registered(t->heap, &m.visitor);
   tracer_finish(&m);
+}
+
+void mark_roots(thread *t, cycle_kind kind) {
+  sleepers_take_snapshot(t->heap);
+  mark_awake_roots(t, kind);
+  if (t->space->is_recalling) mark_awake_roots(t, CYCLE_FULL);
   sleepers_scan_some(t, SLEEPER_WORDS_IN_PAUSE);
   gray_publish(t, kind);
 }

@@ -85,8 +85,7 @@ static bool mark_pair(ebb_visitor *v, word *key_slot, word *value_slot) {
 
 void tracer_judge_weak_slots(tracer *m) {
   m->visitor.weak = mark_weak;
-  if (m->step.kind == CYCLE_YOUNG)
-    m->visitor.weak_pages = m->visitor.space->judged_flag | PAGE_SPARSE;
+
   m->visitor.pair = mark_pair;
   m->visitor.reference = mark_reference;
   m->visitor.ephemeron = mark_ephemeron;

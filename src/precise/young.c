@@ -54,6 +54,7 @@ void young_start(pause_record *p, pause_cause cause) {
   h->space.has_young_kept = h->entries.of_kind[ENTRY_FINALIZER];
   cycle->root_cursor = entries_judged(&h->entries);
   cycle->final_cursor = h->space.has_young_kept ? cycle->root_cursor : (entry_cursor){0};
+  loans_take_snapshot(h);
   barrier_configure(p->owner);
   mark_roots(p->owner, CYCLE_YOUNG);
   precise_of(h)->young.roots_ns = os_now() - p->stopped;
@@ -130,7 +131,7 @@ static void young_finish(pause_record *p) {
     report_young(p, young);
   }
   s->young_phase = YOUNG_IDLE;
-  s->has_young_kept = false;
+  s->has_young_kept = s->is_recalling = false;
   s->judged_flag = 0;
   s->young_flags = s->fresh_flag;
 }

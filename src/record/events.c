@@ -118,7 +118,7 @@ static const char *longest_part(const pause_record *p, const char *step) {
   int64_t stopping = p->stopped - p->start, working = p->end - p->stopped;
   if (stopping > working) return LATE_THREAD;
   if (p->cause == CAUSE_INSPECTION) return "inspecting the heap";
-  if (p->has_verified) return "verifying the heap";
+  if (p->verifying_ns) return "verifying the heap";
   if (2 * p->young.work_ns > working) return "the young collection";
   return *step ? step : p->phase_before == PHASE_MARKING ? "trying to end marking" : "bookkeeping";
 }

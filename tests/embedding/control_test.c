@@ -236,4 +236,11 @@ TEST_WITH("heap_max=16M", external_bytes_are_not_bounded_unless_asked) {
   assert_in_range(room(t), 13, 16);
 }
 
+TEST(a_collection_can_be_held_while_collection_is_suspended) {
+  ebb_suspend_collection(ebb_heap_of(t));
+  ebb_run_to(t, EBB_EVACUATING);
+  assert_int_equal(stats_of(t).full_collections, 1);
+  assert_ok(ebb_resume_collection(ebb_heap_of(t)));
+}
+
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

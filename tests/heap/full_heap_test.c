@@ -74,6 +74,16 @@ TEST_WITH("heap_max=2M", a_slow_leak_ends_in_an_error_soon_after_it_has_filled_t
   assert_non_null(ebb_new_array(t, &ebb_bytes_type, 1000));  // With which to report it.
 }
 
+TEST_WITH("heap_max=4M moving=off", larger_cells_that_are_left_over_cost_one_last_resort_in_all) {
+  enum { COUNT = 2000, SPARE = COUNT / 2 };
+  void **larger = new_refs(t, COUNT), **list = NULL;
+  EBB_ROOTS(t, larger, list);
+  for (size_t i = 0; i < COUNT; i++) ebb_store(t, &larger[i], new_refs(t, 40));
+  keep_every(t, larger, COUNT / SPARE);
+  for (void **fresh; (fresh = ebb_new_array(t, &ebb_refs_type, 24)); list = fresh) fresh[0] = list;
+  assert_in_range(stats_of(t).last_resorts, 1, 6);
+}
+
 TEST_WITH("heap_max=16M", handles_can_be_made_with_no_safepoint_in_a_heap_full_of_garbage) {
   new_list(t, 12 * MIB / NODE_BYTES);
   for (size_t i = 0; i < 8 * MIB / sizeof(entry); i++) assert_non_null(ebb_handle_new(t, NULL));

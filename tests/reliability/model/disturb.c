@@ -54,7 +54,7 @@ DELAY(discover, (void *found, void *reference), (found, reference))
 DELAY(ephemeron_await, (void *t, int kind, void *ephemeron, uintptr_t key, uintptr_t tag),
       (t, kind, ephemeron, key, tag))
 DELAY(scan_special, (void *visitor, uintptr_t object, void *type), (visitor, object, type))
-DELAY(remember_change, (void *t, uintptr_t object), (t, object))
+DELAY(remember_change, (void *t, uintptr_t object, bool is_changing), (t, object, is_changing))
 DELAY(page_set_flags, (void *space, uint32_t page, uint8_t flags), (space, page, flags))
 
 WRAP(bool, stack_grow, (void *pool, void *stack)) {

@@ -1,0 +1,143 @@
+// What a weak slot gives out during a full cycle lives if the program keeps it, and only then.
+#include "precise/collect.h"
+#include "support/by_hand.h"
+#include "support/support.h"
+
+enum { LENGTH = 50 };
+
+static void trace_weakly(ebb_visitor *v, void *object) {
+  ebb_visit_weak(v, &((node *)object)->left);
+}
+static const ebb_type weak_type = {EBB_LAYOUT(node), .trace = trace_weakly};
+
+static void trace_strongly(ebb_visitor *v, void *object) { ebb_visit(v, &((node *)object)->left); }
+static const ebb_type strong_type = {EBB_LAYOUT(node), .trace = trace_strongly};
+
+// An old ring that only the slot leads to.
+static node *new_weak_holder(ebb_thread *t) {
+  node *ring = new_list(t, LENGTH), *holder = NULL;
+  EBB_ROOTS(t, ring, holder);
+  ebb_store(t, &ring->left->right, ring);
+  holder = ebb_new(t, &weak_type);
+  holder->left = ring;
+  ebb_collect(t, EBB_YOUNG);
+  return holder;
+}
+
+typedef struct {
+  node *weak, *plain, *traced, **array, *hand;
+  ebb_handle *handle;
+} places;
+
+static node *borrow(ebb_thread *t, const places *p) { return ebb_weak_load(t, &p->weak->left); }
+
+typedef void use_of_loan(ebb_thread *t, places *p);
+
+static bool lives_after(ebb_thread *t, use_of_loan *use) {
+  static places p;
+  p = (places){0};
+  assert_ok(ebb_root_range_add(t, &p, offsetof(places, handle) / sizeof(void *)));
+  p.plain = new_node(t, 0);
+  p.traced = ebb_new(t, &strong_type);
+  p.array = new_refs(t, 5000);
+  p.weak = new_weak_holder(t);
+  ebb_run_to(t, EBB_MARK_DRAINED);
+  use(t, &p);
+  ebb_run_to(t, EBB_MARK_ENDED);
+  assert_ok(ebb_verify(t));
+  ebb_run_to(t, EBB_IDLE);
+  const node *ring = borrow(t, &p);
+  assert_true(!ring || is_whole_list(ring, LENGTH));
+  return ring;
+}
+
+#define USE(name, lives)                                 \
+  static use_of_loan use_##name;                         \
+  TEST_WITH(BY_HAND " finalizers=manual", name) {        \
+    assert_int_equal(lives_after(t, use_##name), lives); \
+  }                                                      \
+  static void use_##name(ebb_thread *t, places *p)
+
+USE(a_loan_that_is_dropped_dies_in_that_cycle, false) { assert_non_null(borrow(t, p)); }
+
+USE(so_does_one_that_is_made_again_after_each_young_cycle, false) {
+  for (int i = 0; i < 20; i++) {
+    ebb_collect(t, EBB_YOUNG);
+    assert_non_null(borrow(t, p));
+  }
+}
+
+USE(so_does_one_in_an_object_that_dies_young, false) {
+  node *fresh = new_node(t, 0);
+  fresh->left = borrow(t, p);
+}
+
+USE(a_copy_in_another_weak_slot_is_cleared, false) {
+  node *fresh = ebb_new(t, &weak_type);
+  fresh->left = borrow(t, p);
+  p->weak = fresh;
+}
+
+USE(one_in_a_root_lives, true) { p->hand = borrow(t, p); }
+USE(so_does_one_that_a_part_of_it_leads_to, true) { p->hand = borrow(t, p)->left; }
+USE(so_does_one_in_an_old_object, true) { ebb_store(t, &p->plain->left, borrow(t, p)); }
+USE(so_does_one_in_a_large_array, true) { ebb_store(t, &p->array[4000], borrow(t, p)); }
+USE(so_does_one_in_a_handle, true) { p->handle = ebb_handle_new(t, borrow(t, p)); }
+USE(so_does_one_that_is_pinned, true) { assert_ok(ebb_pin(t, borrow(t, p))); }
+
+static void finalize_nothing(ebb_thread *, void *, void *) {}
+
+USE(so_does_one_that_is_given_a_finalizer, true) {
+  assert_ok(ebb_finalizer_add(t, borrow(t, p), finalize_nothing, NULL));
+}
+
+USE(so_does_one_in_a_new_object, true) {
+  p->hand = new_node(t, 0);
+  p->hand->left = borrow(t, p);
+}
+
+USE(so_does_one_in_a_new_traced_object, true) {
+  p->hand = ebb_new(t, &strong_type);
+  p->hand->left = borrow(t, p);
+}
+
+USE(so_does_one_in_a_changed_object, true) {
+  ebb_will_change(t, p->plain);
+  p->plain->left = borrow(t, p);
+}
+
+USE(so_does_one_in_a_changed_object_that_could_not_be_listed, true) {
+  void *pool = take_the_pool(t);
+  ebb_will_change(t, p->plain);
+  give_back_the_pool(t, pool);
+  p->plain->left = borrow(t, p);
+}
+
+USE(so_does_one_in_a_changed_traced_object, true) {
+  ebb_will_change(t, p->traced);
+  p->traced->left = borrow(t, p);
+}
+
+USE(so_does_one_that_is_taken_out_of_a_young_object_during_the_recall, true) {
+  p->array = new_refs(t, 1);
+  p->array[0] = borrow(t, p);
+  begin_young_cycle(t);
+  ebb_will_change(t, p->array);
+  p->hand = p->array[0];
+  p->array[0] = NULL;
+  end_young_cycle(t);
+}
+
+TEST_WITH("pause=1ms", a_loop_that_waits_for_a_weak_slot_to_clear_comes_to_an_end) {
+  skip_if_sanitized();
+  node *ballast = new_list(t, 8 * MIB / NODE_BYTES), *holder = NULL;
+  EBB_ROOTS(t, ballast, holder);
+  holder = new_weak_holder(t);
+  uint64_t before = stats_of(t).full_collections;
+  while (ebb_short_weak_load(t, &holder->left)) {
+    make_garbage(t, 256);
+    assert_in_range(PEEK(ebb_heap_of(t)->stats.full_collections), before, before + 100);
+  }
+}
+
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }
