@@ -208,15 +208,14 @@ void ebb_will_change_elements_slow(ebb_thread *self, void *target, size_t from, 
       return;
     }
   }
-  piece **pieces = pieces_of(t, object);
-  if (UNLIKELY(end > ebb_length(pieces) * PIECE_ELEMENTS)) {
+  const directory *d = known_directory_of(t, object);
+  if (UNLIKELY(end > ebb_length(LOAD_ACQUIRE(d->pieces)) * PIECE_ELEMENTS))
     cover_with_pieces(t, object, end);
-    pieces = pieces_of(t, object);
-  }
+  piece **pieces = LOAD_ACQUIRE(d->pieces);
   size_t last = size_min((end - 1) / PIECE_ELEMENTS, ebb_length(pieces) - 1);
   size_t first = size_min(from / PIECE_ELEMENTS, last);
   if (first == last)
-    piece_will_change(t, known_directory_of(t, object), pieces, first);
+    piece_will_change(t, d, pieces, first);
   else
     run_will_change(t, pieces + first, last - first + 1);
 }

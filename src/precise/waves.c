@@ -35,9 +35,13 @@ void tracer_shade_found(tracer *m) {
   m->found = first;
 }
 
-// For a struct and a run.
+// Up to here there is room for a struct and a run.
+ALWAYS_INLINE word *found_limit(const tracer *m) {
+  return mutator_of(m->step.thread)->found + FOUND_MOST - 2 * RUN_SLOTS;
+}
+
 ALWAYS_INLINE word *make_room(tracer *m, word *found) {
-  if (LIKELY(found <= mutator_of(m->step.thread)->found + FOUND_MOST - 2 * RUN_SLOTS)) return found;
+  if (LIKELY(found <= found_limit(m))) return found;
   m->found = found;
   tracer_shade_found(m);
   return m->found;
@@ -85,7 +89,7 @@ void tracer_sift_found(tracer *m) {
 }
 
 void tracer_find(tracer *m, word item) {
-  if (UNLIKELY(m->found >= mutator_of(m->step.thread)->found + FOUND_MOST - 2 * RUN_SLOTS)) {
+  if (UNLIKELY(m->found >= found_limit(m))) {
     tracer_sift_found(m);
     tracer_shade_found(m);
   }

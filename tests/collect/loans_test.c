@@ -119,12 +119,17 @@ USE(so_does_one_in_a_changed_traced_object, true) {
 }
 
 USE(so_does_one_that_is_taken_out_of_a_young_object_during_the_recall, true) {
-  p->array = new_refs(t, 1);
-  p->array[0] = borrow(t, p);
+  node *unreached = new_node(t, 0);
+  unreached->left = borrow(t, p);
+  EBB_ROOTS(t, unreached);
+  p->hand = new_node(t, 0);
+  p->hand->left = unreached;
+  unreached = NULL;
   begin_young_cycle(t);
-  ebb_will_change(t, p->array);
-  p->hand = p->array[0];
-  p->array[0] = NULL;
+  unreached = p->hand->left;
+  ebb_will_change(t, unreached);
+  p->hand = unreached->left;
+  unreached->left = NULL;
   end_young_cycle(t);
 }
 

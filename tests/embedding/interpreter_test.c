@@ -103,9 +103,9 @@ TEST_WITH(BY_HAND, asking_whether_a_value_is_there_does_not_keep_it) {
   cache = new_cache(t, SHORT, &held);
   held = NULL;
   ebb_run_to(t, EBB_MARK_STARTED);
-  assert_true(cache_has(t, cache, SHORT - 1));
+  assert_int_equal(cache_get(t, cache, SHORT - 1).tag, OBJECT);
   ebb_run_to(t, EBB_MARK_ENDED);
-  assert_false(cache_has(t, cache, SHORT - 1));
+  assert_int_equal(cache_get(t, cache, SHORT - 1).tag, NIL);
 }
 
 TEST_WITH(BY_HAND " finalizers=manual", a_young_cycle_clears_a_short_weak_slot_at_its_decision) {
