@@ -73,9 +73,15 @@ static void trace_long_array(tracer *m, word object, const ebb_type *type, size_
   mark_elements(m, object, type, from, end);
 }
 
-// The caller has its `tracing` bit, and the thread's `found` is empty.
+// The caller has its `tracing` bit, and the thread's `found` is empty. A young cycle's rescan comes
+// upon dead objects too, so one that the full cycle has not yet found is left to that.
 static void recall_from(thread *t, word object) {
+  const space *s = t->space;
   tracer m = tracer_new(t, CYCLE_FULL);
+  if (!cell_is_live(s, object) && !long_object_has_had(t->heap, object, JOB_FULL_SCAN)) {
+    if (cell_is_dead(s, object)) return;
+    m.tag = GRAY_KEPT;
+  }
   m.is_writer = true;  // It is not traced again, unless it changes again.
   m.is_in_long_object = object_is_long(t->heap, object);
   scan_special(&m.visitor, object, object_type(object));

@@ -133,6 +133,44 @@ USE(so_does_one_that_is_taken_out_of_a_young_object_during_the_recall, true) {
   end_young_cycle(t);
 }
 
+TEST_WITH(BY_HAND, a_recall_keeps_nothing_for_the_dead_neighbours_of_a_changed_object) {
+  node *weak = new_weak_holder(t), *changed = NULL, *dead = NULL;
+  EBB_ROOTS(t, weak, changed, dead);
+  changed = ebb_new(t, &strong_type);
+  dead = ebb_new(t, &strong_type);
+  node *child = new_node(t, 0);
+  dead->left = child;
+  ebb_handle *watch = ebb_weak_handle_new(t, child);
+  dead = NULL;
+  ebb_run_to(t, EBB_MARK_DRAINED);
+  void *pool = take_the_pool(t);
+  ebb_will_change(t, changed);
+  give_back_the_pool(t, pool);
+  assert_non_null(ebb_weak_load(t, &weak->left));
+  ebb_run_to(t, EBB_IDLE);
+  assert_true(is_gone(t, watch));
+}
+
+static void trace_long(ebb_visitor *v, void *object) {
+  for (size_t i = 0; i < ebb_length(object); i++) ebb_visit(v, (void **)object + i);
+}
+
+// The writer has traced it before the marker finds it, and then the marker does not.
+TEST_WITH(BY_HAND, a_loan_lives_in_a_long_object_that_has_yet_to_be_marked) {
+  static const ebb_type long_type = {EBB_ARRAY_LAYOUT(uintptr_t), .trace = trace_long};
+  node *weak = new_weak_holder(t), *path = NULL;
+  EBB_ROOTS(t, weak, path);
+  path = new_node(t, 0);
+  void **slots = ebb_new_array(t, &long_type, 2 * LONG_WORK_SLOTS);
+  ebb_store(t, &path->left, slots);
+  ebb_run_to(t, EBB_MARK_STARTED);
+  ebb_will_change(t, slots);
+  slots[0] = ebb_weak_load(t, &weak->left);
+  ebb_collect(t, EBB_YOUNG);
+  ebb_run_to(t, EBB_MARK_ENDED);
+  assert_true(is_whole_list(ebb_weak_load(t, &weak->left), LENGTH));
+}
+
 TEST_WITH("pause=1ms", a_loop_that_waits_for_a_weak_slot_to_clear_comes_to_an_end) {
   skip_if_sanitized();
   node *ballast = new_list(t, 8 * MIB / NODE_BYTES), *holder = NULL;

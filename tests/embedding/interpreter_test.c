@@ -96,7 +96,7 @@ TEST_WITH(BY_HAND " finalizers=manual", a_cached_value_that_is_read_in_any_phase
   }
 }
 
-TEST_WITH(BY_HAND, asking_whether_a_value_is_there_does_not_keep_it) {
+TEST_WITH(BY_HAND, a_value_that_is_loaded_and_dropped_is_not_kept) {
   node *held = NULL;
   variant *cache = NULL;
   EBB_ROOTS(t, held, cache);
