@@ -162,7 +162,7 @@ TEST_WITH(BY_HAND, a_loan_lives_in_a_long_object_that_has_yet_to_be_marked) {
   EBB_ROOTS(t, weak, path);
   path = new_node(t, 0);
   void **slots = ebb_new_array(t, &long_type, 2 * LONG_WORK_SLOTS);
-  ebb_store(t, &path->left, slots);
+  ebb_store(t, &path->left, (node *)slots);
   ebb_run_to(t, EBB_MARK_STARTED);
   ebb_will_change(t, slots);
   slots[0] = ebb_weak_load(t, &weak->left);
