@@ -56,12 +56,17 @@ static void scan_cells(tracer *m, uint32_t p, word start, word end) {
   for (cell += size_less(start, cell) / bytes * bytes; cell < last; cell += bytes) {
     if (!bit_test(s->old, granule_at(s, cell))) continue;
     has_old = true;
-    if (bytes > WHOLE_CELL_BYTES)
-      scan_part(m, cell, start, end);
-    else
+    if (bytes <= WHOLE_CELL_BYTES) {
       gray_push(m->step.thread, CYCLE_YOUNG, cell | GRAY_CARD | gray_size_hint(page_flags(s, p)));
+      continue;
+    }
+    scan_part(m, cell, start, end);
+    tracer full;
+    if (!recall_begin(m, cell, &full)) continue;
+    scan_part(&full, cell, start, end);
+    tracer_finish(&full);
   }
-  if (has_old && s->is_recalling) chore_add(s, CHORE_RECALLED, p);
+  if (has_old && s->is_recalling && bytes <= WHOLE_CELL_BYTES) chore_add(s, CHORE_RECALLED, p);
   for (word card = start; has_old && s->is_on_probation && card < end; card += CARD_BYTES)
     POKE(s->cards[(card - s->base) / CARD_BYTES], 1);
 }

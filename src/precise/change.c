@@ -13,6 +13,8 @@ static void do_the_cycles_work(thread *t, word object) {
   WITHOUT_CANCELLATION;  // Its trace function may run.
   if (some_cycle_has_decided(s) && type_has_tracer(object_type(object)))
     weak_slots_clear(t->heap, object);
+  // It is about to be traced as live, so it must not be a mere loan.
+  if (precise_of(t->heap)->loans.lends) shade(t, object);
   if (s->phase == PHASE_MARKING && (!cell_is_young(s, object) || s->is_recalling))
     mark_children(t, CYCLE_FULL, object);
   if (s->young_phase == YOUNG_MARKING) mark_children(t, CYCLE_YOUNG, object);

@@ -5,10 +5,10 @@
 // For that the next young snapshot recalls the loans. It is a second snapshot for the full cycle,
 // which traces again every place that a loan can have gone to since the snapshot before:
 //
-//   roots                                   shaded in that pause
-//   objects with trace functions            traced for both cycles at once
-//   other changed objects, and survivors    on pages that are owed CHORE_RECALLED
-//   entries                                 shaded when they are made
+//   roots                                      shaded in that pause
+//   trace functions, and large cells' cards    traced for both cycles at once
+//   other changed objects, and survivors       on pages that are owed CHORE_RECALLED
+//   entries                                    shaded when they are made
 //
 // Invariant: marking ends only when nothing has been lent since the last snapshot. So a loop loses
 // its object once a whole recall fits in one pause.

@@ -39,7 +39,7 @@ static tracer tracer_new(thread *t, cycle_kind kind) {
   return m;
 }
 
-static void tracer_finish(tracer *m) {
+void tracer_finish(tracer *m) {
   tracer_shade_found(m);
   tracer_publish_weak_slots(m);
 }
@@ -73,19 +73,24 @@ static void trace_long_array(tracer *m, word object, const ebb_type *type, size_
   mark_elements(m, object, type, from, end);
 }
 
-// The caller has its `tracing` bit, and the thread's `found` is empty. A young cycle's rescan comes
-// upon dead objects too, so one that the full cycle has not yet found is left to that.
-static void recall_from(thread *t, word object) {
-  const space *s = t->space;
-  tracer m = tracer_new(t, CYCLE_FULL);
-  if (!cell_is_live(s, object) && !long_object_has_had(t->heap, object, JOB_FULL_SCAN)) {
-    if (cell_is_dead(s, object)) return;
-    m.tag = GRAY_KEPT;
-  }
-  m.is_writer = true;  // It is not traced again, unless it changes again.
-  m.is_in_long_object = object_is_long(t->heap, object);
-  scan_special(&m.visitor, object, object_type(object));
-  tracer_finish(&m);
+// A young cycle comes upon dead objects too, so one that the full cycle has not yet found is left
+// to that.
+bool recall_begin(tracer *young, word object, tracer *full) {
+  const space *s = young->visitor.space;
+  if (!s->is_recalling || young->step.kind != CYCLE_YOUNG || cell_is_dead(s, object)) return false;
+  tracer_shade_found(young);  // They share the thread's `found`.
+  *full = tracer_new(young->step.thread, CYCLE_FULL);
+  full->tag = cell_is_live(s, object) ? 0 : GRAY_KEPT;
+  full->is_writer = true;  // It is not traced again, unless it changes again.
+  full->is_in_long_object = young->is_in_long_object;
+  return true;
+}
+
+static NOINLINE void recall_by_trace_function(tracer *young, word object) {
+  tracer full;
+  if (!recall_begin(young, object, &full)) return;
+  scan_special(&full.visitor, object, object_type(object));
+  tracer_finish(&full);
 }
 
 // The caller has its `tracing` bit. A rescan is for what the first scan had no room for.
@@ -98,10 +103,7 @@ static void call_trace_function(tracer *m, word object, bool is_rescan) {
   if (was_long) long_work_begin(&h->world);
   m->is_in_long_object = was_long;
   scan_special(&m->visitor, object, object_type(object));
-  if (m->step.kind == CYCLE_YOUNG && h->space.is_recalling) {
-    tracer_shade_found(m);
-    recall_from(m->step.thread, object);
-  }
+  if (UNLIKELY(h->space.is_recalling)) recall_by_trace_function(m, object);
   m->is_in_long_object = false;
   m->step.work += m->visitor.filter.passed;
   m->visitor.filter.passed = 0;

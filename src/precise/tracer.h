@@ -39,6 +39,10 @@ INTERNAL void tracer_drain(marker *step);
 
 // ---- trace.c
 
+// True if the young cycle is recalling loans from the object. The caller then shows the same slots
+// to `full`, and finishes that.
+INTERNAL bool recall_begin(tracer *young, word object, tracer *full);
+INTERNAL void tracer_finish(tracer *m);
 INTERNAL void trace_uncommon(tracer *m, word item);
 INTERNAL void wake_keys_among(tracer *m, const word *items, size_t count);
 

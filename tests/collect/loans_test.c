@@ -133,6 +133,17 @@ USE(so_does_one_that_is_taken_out_of_a_young_object_during_the_recall, true) {
   end_young_cycle(t);
 }
 
+// Or it would be delivered, if it were a reference, and have its slots updated after it had died.
+TEST_WITH(BY_HAND, a_loan_that_is_changed_lives) {
+  node *weak = new_weak_holder(t);
+  EBB_ROOTS(t, weak);
+  ebb_handle *watch = ebb_weak_handle_new(t, weak->left->left->left);
+  ebb_run_to(t, EBB_MARK_DRAINED);
+  ebb_will_change(t, ((node *)ebb_weak_load(t, &weak->left))->left->left);
+  ebb_run_to(t, EBB_IDLE);
+  assert_false(is_gone(t, watch));
+}
+
 TEST_WITH(BY_HAND, a_recall_keeps_nothing_for_the_dead_neighbours_of_a_changed_object) {
   node *weak = new_weak_holder(t), *changed = NULL, *dead = NULL;
   EBB_ROOTS(t, weak, changed, dead);
@@ -142,6 +153,7 @@ TEST_WITH(BY_HAND, a_recall_keeps_nothing_for_the_dead_neighbours_of_a_changed_o
   dead->left = child;
   ebb_handle *watch = ebb_weak_handle_new(t, child);
   dead = NULL;
+  assert_ok(ebb_finalizer_add(t, weak, finalize_nothing, NULL));  // So that objects can be kept.
   ebb_run_to(t, EBB_MARK_DRAINED);
   void *pool = take_the_pool(t);
   ebb_will_change(t, changed);
@@ -173,13 +185,14 @@ TEST_WITH(BY_HAND, a_loan_lives_in_a_long_object_that_has_yet_to_be_marked) {
 
 TEST_WITH("pause=1ms", a_loop_that_waits_for_a_weak_slot_to_clear_comes_to_an_end) {
   skip_if_sanitized();
-  node *ballast = new_list(t, 8 * MIB / NODE_BYTES), *holder = NULL;
+  node **ballast = new_numbered_nodes(t, 1000000), *holder = NULL;
   EBB_ROOTS(t, ballast, holder);
   holder = new_weak_holder(t);
   uint64_t before = stats_of(t).full_collections;
   while (ebb_short_weak_load(t, &holder->left)) {
     make_garbage(t, 256);
-    assert_in_range(PEEK(ebb_heap_of(t)->stats.full_collections), before, before + 100);
+    ebb_store(t, &ballast[0], ballast[1]);
+    assert_in_range(PEEK(ebb_heap_of(t)->stats.full_collections), before, before + 40);
   }
 }
 

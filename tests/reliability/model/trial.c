@@ -11,7 +11,9 @@ enum { THREADS = 4, TURNS_PER_THREAD = 8, STEPS_PER_TURN = 64, SHELVES = 24, HAN
 static char replay[256];
 
 static void print_replay(int signal_number) {
-  ssize_t written = write(STDERR_FILENO, replay, strlen(replay));
+  const char *what = signal_number == SIGALRM ? "It has hung.\n" : "";
+  ssize_t written =
+      write(STDERR_FILENO, what, strlen(what)) + write(STDERR_FILENO, replay, strlen(replay));
   (void)written;
   (void)signal(signal_number, SIG_DFL);
   (void)raise(signal_number);
