@@ -39,7 +39,8 @@ typedef struct {
     int64_t work_ns;  // Spent on any.
   } young;
   size_t evacuated_pages;
-  int cancellation;  // As its owner had it.
+  const char *excuse;  // If the front end knows why it has to be long.
+  int cancellation;    // As its owner had it.
 } pause_record;
 
 typedef enum {

@@ -328,16 +328,21 @@ size_t pacer_memory_worth_warming(const pacer *p, heap_usage now) {
 
 // Programs that switch to libgc are used to Boehm's heaps, which are tightest where there is little
 // to scan.
-void pacer_finish_stopped(pacer *p, cycle_report report, size_t scanned, int64_t program_ns) {
+void pacer_finish_stopped(pacer *p, cycle_report report, scanned_bytes scanned,
+                          int64_t program_ns) {
   cycle_history *cycle = &p->cycles[CYCLE_FULL];
   size_t lead = scaled_by(report.allocated,
                           (double)report.work_ns / (double)(program_ns > 0 ? program_ns : 1));
   lead = size_min(lead, p->limit);
   cycle->lead = size_max(lead, (lead + cycle->lead) / 2);
+  // What awaits a finalizer earns no headroom, unless it stays, as a ring of ordered ones does.
+  size_t live = size_less(report.survived, size_min(report.kept, report.allocated));
+  size_t wanted = size_max(STOPPED_RARITY * cycle->lead, size_max(NURSERY_LEAST, live / 5 * 2));
+  size_t most =
+      scanned.roots / 3 +
+      size_min(2 * live + 10 * MIB, live / 2 + size_min(scanned.cells, live) / 5 * 2 + 24 * MIB);
+  if (p->percent) wanted = most = (live + scanned.roots / 2) / 100 * p->percent + NURSERY_LEAST;
   p->live = report.survived;
-  size_t wanted = size_max(STOPPED_RARITY * cycle->lead, size_max(NURSERY_LEAST, p->live / 5 * 2));
-  size_t most = size_min(2 * p->live + 10 * MIB, p->live / 2 + scanned / 5 * 2 + 24 * MIB);
-  if (p->percent) wanted = most = headroom_most(p);
   p->goal =
       size_max(p->live + size_min(size_min(wanted, most), headroom_under_limit(p)), p->least_goal);
   p->recent_goal = size_max(p->goal, p->recent_goal / 8 * 7);

@@ -172,9 +172,12 @@ INTERNAL bool pacer_may_move_all(const pacer *p, heap_usage now);  // In a compa
 INTERNAL bool pacer_is_short(const pacer *p, heap_usage now);  // Every free cell is worth having.
 INTERNAL size_t pacer_memory_worth_keeping(const pacer *p, heap_usage now);
 INTERNAL size_t pacer_memory_worth_warming(const pacer *p, heap_usage now);
-// For a heap that has only full cycles, with the program stopped. `scanned` is the part of the live
-// data that may hold references.
-INTERNAL void pacer_finish_stopped(pacer *p, cycle_report report, size_t scanned,
+// For libgc's heap, whose cycles mostly stop the program.
+typedef struct {
+  size_t cells;  // The part of the live data that may hold references.
+  size_t roots;
+} scanned_bytes;
+INTERNAL void pacer_finish_stopped(pacer *p, cycle_report report, scanned_bytes scanned,
                                    int64_t program_ns);
 INTERNAL void pacer_set_least_goal(pacer *p, size_t bytes);
 INTERNAL bool pacer_stopped_cycle_is_due(const pacer *p, heap_usage with_request);
@@ -230,8 +233,14 @@ INTERNAL bool cycle_was_fruitless(const pacer *p, cycle_report full);  // Before
 INTERNAL int64_t cost_after_cycle(past_cycle last, int64_t ns);
 INTERNAL bool duties_call_for(cycle_kind kind, past_cycle last, size_t duties, int64_t now);
 INTERNAL bool time_calls_for_full(past_cycle last, uint64_t allocated, int64_t now);
+
+typedef struct {
+  int64_t at;
+  size_t live;  // The least that a full cycle has found, from the last that lent on.
+} past_recall;
+
 // Whether the next full cycle may lend what weak slots hold, and whether this one may go on.
-INTERNAL bool time_allows_loans(past_cycle last, int64_t recalled_at, int64_t now);
+INTERNAL bool loans_are_due(past_recall last, past_cycle full, size_t live, int64_t now);
 INTERNAL bool lending_goes_on(unsigned recalls, size_t work, size_t usual_work);
 
 #define IDLE_PERIOD_NS (2 * SECOND)  // Longer than the lulls of a program that is at work.

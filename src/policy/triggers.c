@@ -71,12 +71,15 @@ bool time_calls_for_full(past_cycle last, uint64_t allocated, int64_t now) {
 #define LOAN_WORK_LEAST ((size_t)1 << 24)  // Some tens of milliseconds.
 enum {
   LOAN_RARITY = 32,  // Recalls may cost as much as two cycles, and most find nothing to free.
-  RECALLS_MOST = 8,  // Each is shorter than the last, or else none will fit in a pause.
+  LOAN_GROWTH_PARTS = 4,
+  RECALLS_MOST = 16,  // Each is shorter than the last, or else none will fit in a pause.
   LOAN_WORK_TIMES = 3,
 };
 
-bool time_allows_loans(past_cycle last, int64_t recalled_at, int64_t now) {
-  return now - recalled_at >= LOAN_RARITY * last.cost_ns;
+// Growth may be only what loads have kept, which would then earn itself more room with every cycle.
+bool loans_are_due(past_recall last, past_cycle full, size_t live, int64_t now) {
+  return now - last.at >= LOAN_RARITY * full.cost_ns ||
+         live > last.live + last.live / LOAN_GROWTH_PARTS;
 }
 
 bool lending_goes_on(unsigned recalls, size_t work, size_t usual_work) {

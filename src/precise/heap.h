@@ -183,7 +183,8 @@ typedef struct {
   bool lends;
   bool has_lent;     // Since the last snapshot.
   unsigned recalls;  // By this full cycle, once it had nothing else to mark.
-  int64_t recalled_at;
+  bool has_settled;  // The last full cycle was one that lent.
+  past_recall last;
 } loan_book;
 
 // due.c. Native memory that objects own. The first three are atomic.

@@ -19,9 +19,11 @@ static loan_book *loans_of(const ebb_heap *h) { return &precise_of(h)->loans; }
 void loans_begin(ebb_heap *h) {
   loan_book *loans = loans_of(h);
   loans->recalls = 0;
+  if (loans->has_settled || h->pacer.live < loans->last.live) loans->last.live = h->pacer.live;
+  loans->has_settled = false;
   loans->lends =
       h->full.cause == CAUSE_REQUEST ||
-      time_allows_loans(precise_of(h)->past[CYCLE_FULL], loans->recalled_at, h->full.start);
+      loans_are_due(loans->last, precise_of(h)->past[CYCLE_FULL], h->pacer.live, h->full.start);
 }
 
 void lend_or_shade(thread *t, word bits) {
@@ -43,7 +45,7 @@ void loans_take_snapshot(ebb_heap *h) {
   s->is_recalling = loans->has_lent;
   if (!loans->has_lent) return;
   loans->has_lent = false;
-  loans->recalled_at = os_now();
+  loans->last.at = os_now();
   loans->lends &= lending_goes_on(loans->recalls, h->progress[CYCLE_FULL].work,
                                   h->pacer.cycles[CYCLE_FULL].work);
   FOR_EACH_ITEM(object, h->progress[CYCLE_YOUNG].gray.chunks) recall_page_of(s, *object);
@@ -61,6 +63,7 @@ bool loans_settle(pause_record *p, int64_t deadline) {
     cycle_step(p->owner, CYCLE_FULL, deadline);
     if (mark_has_work(h, CYCLE_FULL)) return false;
   }
+  loans->has_settled = loans->lends || loans->recalls;
   loans->lends = false;
   return true;
 }

@@ -30,7 +30,8 @@ static bool is_behind(const ebb_heap *h, cycle_kind kind) {
   // Allocation did not call for it, and may be too slow ever to see it through.
   if (kind == CYCLE_FULL && h->full.cause != CAUSE_ALLOCATION && !PEEK(h->workers.count))
     return true;
-  if (s->phase == PHASE_EVACUATING) return true;  // Or the next young cycle would be as long.
+  // Or the next young cycle would be as long, and it has to fit in a pause.
+  if (s->phase == PHASE_EVACUATING || loans_await_recall(h)) return true;
   if (cycle_is_marking(h, kind))
     return pacer_is_behind(&h->pacer, kind, heap_usage_now(h), PEEK(h->progress[kind].work));
   return kind == CYCLE_YOUNG || s->phase == PHASE_SWEEPING || !PEEK(h->workers.count) ||
@@ -39,7 +40,8 @@ static bool is_behind(const ebb_heap *h, cycle_kind kind) {
 
 static bool owes_slice(thread *t) {
   const ebb_heap *h = t->heap;
-  if (!cycle_is_marking(h, CYCLE_FULL) || external_overshoot_of(h) > 0) return true;
+  if (!cycle_is_marking(h, CYCLE_FULL) || external_overshoot_of(h) > 0 || loans_await_recall(h))
+    return true;
   size_t *unpaid = &buffers_of(t)->unpaid_bytes;
   *unpaid += pacer_bytes_to_pay_for(&h->pacer, CYCLE_FULL, PACE_BYTES);
   bool owes = *unpaid >= PACE_BYTES;
@@ -49,7 +51,7 @@ static bool owes_slice(thread *t) {
 
 // Whether there is no longer room to wait for those who have the work to share some.
 static bool is_out_of_room(const ebb_heap *h, cycle_kind kind) {
-  return pacer_is_behind(&h->pacer, kind, heap_usage_now(h), SIZE_MAX) ||
+  return loans_await_recall(h) || pacer_is_behind(&h->pacer, kind, heap_usage_now(h), SIZE_MAX) ||
          (kind == CYCLE_FULL ? external_overshoot_of(h) > 0 : duty_overshoot_of(h) > 0);
 }
 

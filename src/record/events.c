@@ -116,6 +116,7 @@ static const char *step_name(const pause_record *p) {
 
 static const char *longest_part(const pause_record *p, const char *step) {
   int64_t stopping = p->stopped - p->start, working = p->end - p->stopped;
+  if (p->excuse) return p->excuse;
   if (stopping > working) return LATE_THREAD;
   if (p->cause == CAUSE_INSPECTION) return "inspecting the heap";
   if (p->verifying_ns) return "verifying the heap";

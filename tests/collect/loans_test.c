@@ -196,4 +196,20 @@ TEST_WITH("pause=1ms", a_loop_that_waits_for_a_weak_slot_to_clear_comes_to_an_en
   }
 }
 
+TEST_WITH("pause=1ms", a_weak_table_that_is_searched_all_the_time_does_not_grow_the_heap) {
+  skip_if_sanitized();
+  enum { PLACES = 8000, BYTES = 100000 };
+  node *ballast = new_list(t, 16 * MIB / NODE_BYTES), **holders = NULL;
+  EBB_ROOTS(t, ballast, holders);
+  holders = new_refs(t, PLACES);
+  for (size_t i = 0; i < PLACES; i++) ebb_store(t, &holders[i], ebb_new(t, &weak_type));
+  for (size_t round = 0; round < 20000; round++) {
+    node *fresh = new_bytes(t, BYTES);
+    size_t i = 0;
+    while (ebb_weak_load(t, &holders[i]->left)) assert_in_range(++i, 0, 200 * MIB / BYTES);
+    ebb_will_change(t, holders[i]);
+    holders[i]->left = fresh;
+  }
+}
+
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

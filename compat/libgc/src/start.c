@@ -69,7 +69,7 @@ static void start(void) {
   registry_change(&h->world, true);
   space *s = &h->space;
   s->is_checked = s->poisons = false;  // A conservative scan reads free cells too.
-  pacer_finish_stopped(&h->pacer, (cycle_report){0}, 0, 0);
+  pacer_finish_stopped(&h->pacer, (cycle_report){0}, (scanned_bytes){0}, 0);
   pacer_set_least_goal(&h->pacer, size_from_variable("GC_INITIAL_HEAP_SIZE"));
   collector = must_have(thread_new(h));
   cells_prepare(s);
