@@ -196,20 +196,29 @@ TEST_WITH("pause=1ms", a_loop_that_waits_for_a_weak_slot_to_clear_comes_to_an_en
   }
 }
 
-TEST_WITH("pause=1ms", a_weak_table_that_is_searched_all_the_time_does_not_grow_the_heap) {
-  skip_if_sanitized();
-  enum { PLACES = 8000, BYTES = 100000 };
-  node *ballast = new_list(t, 16 * MIB / NODE_BYTES), **holders = NULL;
-  EBB_ROOTS(t, ballast, holders);
-  holders = new_refs(t, PLACES);
-  for (size_t i = 0; i < PLACES; i++) ebb_store(t, &holders[i], ebb_new(t, &weak_type));
-  for (size_t round = 0; round < 20000; round++) {
-    node *fresh = new_bytes(t, BYTES);
-    size_t i = 0;
-    while (ebb_weak_load(t, &holders[i]->left)) assert_in_range(++i, 0, 200 * MIB / BYTES);
-    ebb_will_change(t, holders[i]);
-    holders[i]->left = fresh;
-  }
+static bool next_cycle_lends(ebb_thread *t, node *const *weak) {
+  pause_record p;
+  require(pause_begin(&p, thread_of(t), CAUSE_ALLOCATION));
+  precise_of(ebb_heap_of(t))->past[CYCLE_FULL].cost_ns =
+      SECOND;  // So that time does not call for it.
+  collect_in_pause(&p, INTENT_FULL);
+  pause_end(&p);
+  assert_non_null(ebb_weak_load(t, &(*weak)->left));
+  ebb_run_to(t, EBB_IDLE);
+  return !(*weak)->left;
+}
+
+// Or a weak table that is searched all the time would keep more with every cycle.
+TEST_WITH(BY_HAND, a_cycle_lends_if_the_heap_has_grown_since_the_last_that_did) {
+  node *weak = NULL, *ballast = new_list(t, 1000);
+  EBB_ROOTS(t, weak, ballast);
+  weak = new_weak_holder(t);
+  assert_true(next_cycle_lends(t, &weak));
+  weak = new_weak_holder(t);
+  assert_false(next_cycle_lends(t, &weak));
+  ballast = new_list(t, 2000);
+  assert_false(next_cycle_lends(t, &weak));
+  assert_true(next_cycle_lends(t, &weak));
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

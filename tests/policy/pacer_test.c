@@ -283,7 +283,7 @@ TEST_WITHOUT_HEAP(a_heap_with_only_stopped_cycles_stays_within_twice_its_live_da
       if (!pacer_stopped_cycle_is_due(&p, (heap_usage){live + taken, live + taken, taken, 0}))
         continue;
       report.allocated = taken;
-      pacer_finish_stopped(&p, report, (scanned_bytes){live},
+      pacer_finish_stopped(&p, report, (scanned_bytes){.cells = live},
                            (int64_t)(taken / MARKED_PER_TICK) * TICK);
       taken = 0;
       cycles++;

@@ -49,7 +49,7 @@ static void resize(const pause_record *p) {
   int64_t now = os_now();
   report.work_ns = now - p->start;
   heap->pacer.limit = size_min(heap->pacer.limit, settings.heap_most);
-  pacer_finish_stopped(&heap->pacer, report, (scanned_bytes){cells.scanned_bytes},
+  pacer_finish_stopped(&heap->pacer, report, (scanned_bytes){.cells = cells.scanned_bytes},
                        p->start - last_end);
   last_end = now;
 }
