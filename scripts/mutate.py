@@ -64,8 +64,10 @@ def failing_test(mutant: Mutant) -> str | None:
     target = mutant.program.replace("/", "_") + "_test"
     run_quietly("cmake", "--build", build, "--target", target)
     done = subprocess.run(
-        ["timeout", str(HANG_SECONDS), next(build.glob(f"tests/**/{target}")), mutant.test + "*"],
-        env={"CMOCKA_TEST_ABORT": "1", "TSAN_OPTIONS": "halt_on_error=1", "PATH": "/usr/bin:/bin"},
+        ["timeout", str(HANG_SECONDS), next(build.glob(f"**/tests/**/{target}")),
+         mutant.test + "*"],
+        env={"CMOCKA_TEST_ABORT": "1", "TSAN_OPTIONS": "halt_on_error=1", "PATH": "/usr/bin:/bin",
+             "LD_LIBRARY_PATH": str(build / "compat/libgc/lib")},
         capture_output=True, text=True, errors="replace", check=False)
     started: list[str] = re.findall(r"\[ RUN +\] (\S+)", done.stdout)
     if not started:

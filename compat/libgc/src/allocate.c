@@ -1,34 +1,17 @@
-// Allocation and GC_free. A thread has one of the engine's buffers for each size and kind, and
-// takes the lock only for its next page.
+// Allocation. A thread has one of the engine's buffers for each size and kind, and takes the lock
+// only for its next page.
 #include "libgc.h"
 
-#define CACHE_LINE ((size_t)64)
+// A thread's first page of one size is as large, so it holds at most twice what it has taken.
+#define SHARED_BYTES_MOST BLOCK_BYTES
 
-// Used under the lock. They serve the uncollectable kinds, one cell at a time so that `allocated`
-// says which are roots, and hold the freed cells that no thread wanted.
-static supply shared[KINDS_MOST][SIZE_CLASSES];
-static size_t allocated_by_leavers, freed_by_others;
+typedef struct {
+  unsigned kind;
+  size_t bytes;      // Exactly those of a cell.
+  size_t alignment;  // If it is more than a block's.
+} request;
 
-static supply *buffer_of(mutator *m, unsigned kind, unsigned size_class) {
-  if (UNLIKELY(!m->buffers[kind]))
-    m->buffers[kind] = must_have(calloc(SIZE_CLASSES, sizeof(supply)));
-  return &m->buffers[kind][size_class];
-}
-
-// Small holes are the common ones, and a call costs more than their stores.
-ALWAYS_INLINE void zero(word from, word to) {
-  if (to - from > 8 * GRANULE) {
-    memset((void *)from, 0, to - from);
-    return;
-  }
-  for (; from < to; from += GRANULE) {
-    memset((void *)from, 0, GRANULE);
-    __asm__("" : "+r"(from));  // Or the loop becomes a call.
-  }
-}
-
-ALWAYS_INLINE bool open_hole(mutator *m, buffer *b, unsigned kind, size_t bytes) {
-  bool takes_one = settings.stress || kind_is_uncollectable(kind);
+ALWAYS_INLINE bool open_hole(mutator *m, buffer *b, unsigned kind, size_t bytes, bool takes_one) {
   if (!buffer_advance(cells.space, b, bytes, takes_one ? bytes : SIZE_MAX)) return false;
   if (kinds[kind].is_zeroed && !b->is_clean) zero(b->cursor, b->limit);
   POKE(m->allocated, m->allocated + b->hole_bytes);
@@ -36,16 +19,17 @@ ALWAYS_INLINE bool open_hole(mutator *m, buffer *b, unsigned kind, size_t bytes)
 }
 
 // From the open hole, the freed cells, or the next hole of its page.
-ALWAYS_INLINE word buffer_pop(mutator *m, supply *b, unsigned kind, size_t bytes) {
+ALWAYS_INLINE word buffer_pop(mutator *m, supply *b, unsigned kind, size_t bytes, bool takes_one) {
   word cell = b->freed;
   if (b->holes.cursor == b->holes.limit && cell) {
     b->freed = *(word *)cell;
-    b->freed_bytes = size_less(b->freed_bytes, bytes);
+    b->freed_bytes = (uint32_t)size_less(b->freed_bytes, bytes);
     *(word *)cell = 0;
     POKE(m->allocated, m->allocated + bytes);
     return cell;
   }
-  if (b->holes.cursor == b->holes.limit && !open_hole(m, &b->holes, kind, bytes)) return 0;
+  if (b->holes.cursor == b->holes.limit && !open_hole(m, &b->holes, kind, bytes, takes_one))
+    return 0;
   b->holes.cursor += bytes;
   return b->holes.cursor - bytes;
 }
@@ -60,61 +44,81 @@ static bool load_page(buffer *b, unsigned kind, unsigned size_class, page_source
   uint32_t p = buffer_load(cells.space, b, kind, size_class, source);
   if (p == NO_PAGE) return false;
   cells.taken_bytes += page_free_bytes(&cells.space->pages[p]);
+  writes_expect(block_start(cells.space, p), cells.space->pages[p].block_count * BLOCK_BYTES);
   if (source == PAGE_NEW) page_note_created(p);
-  if (source == PAGE_NEW) collection_note_growth();
+  if (source == PAGE_NEW) heap_note_growth();
   return true;
 }
 
-static bool buffer_restock(supply *b, unsigned kind, size_t bytes, bool may_collect) {
+static bool take_freed_or_listed(supply *b, unsigned kind, unsigned size_class) {
+  word freed = shared[kind][size_class].freed;
+  shared[kind][size_class].freed = 0;
+  return (b->freed = freed) || load_page(&b->holes, kind, size_class, PAGE_LISTED);
+}
+
+// A cycle that runs beside the program has to start while there are still pages to fill.
+static bool buffer_restock(supply *b, unsigned kind, size_t bytes) {
   unsigned size_class = class_of(bytes);
-  supply *pool = &shared[kind][size_class];
-  b->freed = pool->freed;
-  pool->freed = 0;
-  if (b->freed || load_page(&b->holes, kind, size_class, PAGE_LISTED)) return true;
-  size_t fresh_bytes = page_bytes_after(bytes, b->holes.growth);
-  if (may_collect && collection_is_due(fresh_bytes) && collect(CAUSE_ALLOCATION))
-    return buffer_restock(b, kind, bytes, false);
-  if (!may_grow(fresh_bytes)) b->holes.growth = 0;
+  bool looks_first = !settings.wants_short_pauses;
+  if (looks_first && take_freed_or_listed(b, kind, size_class)) return true;
+  bool has_collected = collect_if_due(page_bytes_after(bytes, b->holes.growth));
+  if ((has_collected || !looks_first) && take_freed_or_listed(b, kind, size_class)) return true;
+  if (!may_grow(page_bytes_after(bytes, b->holes.growth))) b->holes.growth = 0;
   return may_grow(page_bytes_after(bytes, b->holes.growth)) &&
          load_page(&b->holes, kind, size_class, PAGE_NEW);
 }
 
-static word create_lone_cell(unsigned kind, size_t bytes) {
-  if (collection_is_due(bytes)) collect(CAUSE_ALLOCATION);
-  uint32_t first = may_grow(bytes) ? lone_cell_reserve(cells.space, bytes) : NO_PAGE;
+static uint32_t reserve_blocks(request r) {
+  space *s = cells.space;
+  size_t bytes = r.bytes + size_less(r.alignment, BLOCK_BYTES);
+  collect_if_due(r.bytes);
+  uint32_t first = may_grow(bytes) ? lone_cell_reserve(s, bytes) : NO_PAGE;
+  if (first == NO_PAGE || bytes == r.bytes) return first;
+  uint32_t aligned = block_at(s, round_up(block_start(s, first), r.alignment));
+  uint32_t end = aligned + blocks_for(r.bytes), reserved_end = first + blocks_for(bytes);
+  spin_lock(&s->lock);
+  if (first < aligned) blocks_free(s, first, aligned - first);
+  if (end < reserved_end) blocks_free(s, end, reserved_end - end);
+  spin_unlock(&s->lock);
+  return aligned;
+}
+
+// ---- Taking a cell. In both of these, others need not wait for the zeroing.
+
+// Its blocks are no cell until they are zeroed, so a collection need not wait either.
+static word take_lone_cell(mutator *m, request r) {
+  lock();
+  uint32_t first = reserve_blocks(r);
+  if (first != NO_PAGE) writes_expect(block_start(cells.space, first), r.bytes);
+  unlock();
   if (first == NO_PAGE) return 0;
-  word cell = lone_cell_make(cells.space, kind, first, bytes);
-  cells.taken_bytes += bytes;
-  page_note_created(first);
-  collection_note_growth();
-  return cell;
-}
-
-// In both of these, others need not wait for the zeroing.
-static word take_lone_with_lock(mutator *m, unsigned kind, size_t bytes) {
+  if (kinds[r.kind].is_zeroed) blocks_zero(cells.space, first, blocks_for(r.bytes));
   lock();
-  word cell = create_lone_cell(kind, bytes);
-  busy_begin(m);
-  unlock();
-  if (cell && kinds[kind].is_zeroed)
-    blocks_zero(cells.space, block_at(cells.space, cell), blocks_for(bytes));
-  if (cell) POKE(m->allocated, m->allocated + bytes);
+  word cell = lone_cell_make(cells.space, r.kind, first, r.bytes);
   __asm__ __volatile__("" : "+r"(cell));
-  busy_end(m);
+  cells.taken_bytes += r.bytes;
+  POKE(m->allocated, m->allocated + r.bytes);
+  page_note_created(first);
+  heap_note_growth();
+  unlock();
   return cell;
 }
 
-static word take_with_lock(mutator *m, unsigned kind, size_t bytes) {
-  if (bytes > CLASS_BYTES_MOST) return take_lone_with_lock(m, kind, bytes);
-  bool is_shared = kind_is_uncollectable(kind);
-  supply *b = is_shared ? &shared[kind][class_of(bytes)] : buffer_of(m, kind, class_of(bytes));
+static word take_with_lock(mutator *m, request r) {
+  if (r.bytes > CLASS_BYTES_MOST || r.alignment) return take_lone_cell(m, r);
+  supply *b = supply_of(m, r.kind, class_of(r.bytes));
+  bool is_shared = b->shared_bytes < SHARED_BYTES_MOST,
+       takes_one = is_shared || kind_is_exact(r.kind);
+  if (is_shared) b->shared_bytes += (uint32_t)r.bytes;
+  if (is_shared) b = &shared[r.kind][class_of(r.bytes)];
   lock();
-  word cell = buffer_pop(m, b, kind, bytes);
-  bool has_room = !cell && buffer_restock(b, kind, bytes, true);
-  if (has_room && is_shared) cell = buffer_pop(m, b, kind, bytes);
+  m->has_buffers |= !is_shared;
+  word cell = buffer_pop(m, b, r.kind, r.bytes, takes_one);
+  bool has_room = !cell && buffer_restock(b, r.kind, r.bytes);
+  if (has_room && is_shared) cell = buffer_pop(m, b, r.kind, r.bytes, takes_one);
   busy_begin(m);
   unlock();
-  if (has_room && !is_shared) cell = buffer_pop(m, b, kind, bytes);
+  if (has_room && !is_shared) cell = buffer_pop(m, b, r.kind, r.bytes, takes_one);
   __asm__ __volatile__("" : "+r"(cell));
   busy_end(m);
   return cell;
@@ -122,35 +126,37 @@ static word take_with_lock(mutator *m, unsigned kind, size_t bytes) {
 
 static bool collect_for_full_heap(void) {
   lock();
-  bool collected = !settings.only_on_request && collect(CAUSE_FULL_HEAP);
+  bool collected = !settings.only_on_request && collect(CAUSE_FULL_HEAP, never_stop);
   unlock();
   return collected;
 }
 
 static void collect_for_stress(void) {
   static unsigned allocations;
-  if (COUNT(allocations, 1) % settings.stress) return;
+  if (COUNT(allocations, 1) % settings.stress || settings.only_on_request) return;
   lock();
-  if (!settings.only_on_request) collect(CAUSE_STRESS);
+  if (cycle_is_beside())
+    beside_keep_pace(true);
+  else if (!beside_try_start(CAUSE_STRESS, true))
+    collect(CAUSE_STRESS, never_stop);
   unlock();
 }
 
-// A cell of exactly `bytes`, or 0.
-static NOINLINE word take_cell(unsigned kind, size_t bytes) {
+static NOINLINE word take_cell(request r) {
   mutator *m = mutator_current();
   if (settings.stress) collect_for_stress();
   finalizers_attend();
-  word cell = take_with_lock(m, kind, bytes);
+  word cell = take_with_lock(m, r);
   // What finalizers let go of takes a second collection to free.
   for (int round = 0; !cell && round < 2 && collect_for_full_heap(); round++) {
     bool finalized = finalizers_attend();
-    cell = take_with_lock(m, kind, bytes);
+    cell = take_with_lock(m, r);
     if (!finalized) break;
   }
   return cell;
 }
 
-static size_t cell_bytes_for(size_t bytes) {
+size_t cell_bytes_for(size_t bytes) {
   return bytes <= CLASS_BYTES_MOST ? class_bytes(granule_class_of(bytes))
                                    : round_up(bytes, BLOCK_BYTES);
 }
@@ -167,15 +173,25 @@ NOINLINE void *allocate_kind(size_t bytes, unsigned kind) {
   if (UNLIKELY(bytes > PTRDIFF_MAX)) return out_of_memory(bytes);
   size_t padded = bytes + settings.padding;
   word cell = 0;
-  if (padded <= CLASS_BYTES_MOST && !kind_is_uncollectable(kind) && !settings.stress) {
+  if (padded <= CLASS_BYTES_MOST && !settings.stress) {
     unsigned size_class = granule_class_of(padded);
-    supply *b = buffer_of(m, kind, size_class);
+    supply *b = supply_of(m, kind, size_class);
     busy_begin(m);
-    cell = buffer_pop(m, b, kind, class_bytes(size_class));
+    cell = buffer_pop(m, b, kind, class_bytes(size_class), kind_is_exact(kind));
     __asm__ __volatile__("" : "+r"(cell));
     busy_end(m);
   }
-  if (!cell) cell = take_cell(kind, cell_bytes_for(padded));
+  if (!cell) cell = take_cell((request){kind, cell_bytes_for(padded), 0});
+  return cell ? (void *)cell : out_of_memory(bytes);
+}
+
+// A page begins a block, and a size that is a multiple of a power of two has a class that is too.
+void *allocate_aligned(size_t bytes, size_t alignment) {
+  mutator_current();
+  if (bytes > PTRDIFF_MAX / 2 || alignment > PTRDIFF_MAX / 2) return out_of_memory(bytes);
+  size_t padded = round_up(size_max(bytes + settings.padding, 1), size_min(alignment, BLOCK_BYTES));
+  if (alignment <= BLOCK_BYTES) return allocate_kind(padded - settings.padding, KIND_NORMAL);
+  word cell = take_cell((request){KIND_NORMAL, padded, alignment});
   return cell ? (void *)cell : out_of_memory(bytes);
 }
 
@@ -220,6 +236,7 @@ ALIAS(GC_malloc_kind_global, GC_malloc_kind);
 ALIAS(GC_generic_malloc, GC_malloc_kind);
 ALIAS(GC_generic_malloc_ignore_off_page, GC_malloc_kind);
 ALIAS(GC_generic_or_special_malloc, GC_malloc_kind);
+ALIAS(GC_generic_malloc_uncollectable, GC_malloc_kind);
 
 // ---- Lists for the client's own fast path
 
@@ -227,7 +244,7 @@ ALIAS(GC_generic_or_special_malloc, GC_malloc_kind);
 static void link_batch(mutator *m, supply *b, unsigned kind, size_t bytes, word first) {
   word last = first;
   for (size_t linked = bytes; linked < CLIENT_LIST_BYTES; linked += bytes) {
-    word cell = buffer_pop(m, b, kind, bytes);
+    word cell = buffer_pop(m, b, kind, bytes, false);
     if (!cell) break;
     last = *(word *)last = cell;
     word next = b->holes.cursor,
@@ -242,14 +259,14 @@ static void link_batch(mutator *m, supply *b, unsigned kind, size_t bytes, word 
 EXPORT void GC_generic_malloc_many(size_t asked, unsigned kind, word *list) {
   mutator *m = mutator_current();
   size_t bytes = cell_bytes_for(size_min(asked, PTRDIFF_MAX));
-  bool is_batched =
-      bytes < CLIENT_LIST_BYTES && !kind_is_uncollectable(kind_checked(kind)) && !settings.stress;
-  supply *b = is_batched ? buffer_of(m, kind, class_of(bytes)) : NULL;
+  bool is_batched = bytes < CLIENT_LIST_BYTES && !kind_is_exact(kind_checked(kind));
+  supply *b = is_batched ? supply_of(m, kind, class_of(bytes)) : NULL;
+  if (b) b->shared_bytes = SHARED_BYTES_MOST;
   busy_begin(m);
-  word first = b ? buffer_pop(m, b, kind, bytes) : 0;
+  word first = b ? buffer_pop(m, b, kind, bytes, false) : 0;
   if (!first) {
     busy_end(m);
-    first = take_cell(kind, bytes);
+    first = take_cell((request){kind, bytes, 0});
     busy_begin(m);
   }
   if (first && b) link_batch(m, b, kind, bytes, first);
@@ -263,126 +280,4 @@ EXPORT void *GC_malloc_many(size_t bytes) {
   mutator_current();
   GC_generic_malloc_many(size_min(bytes, PTRDIFF_MAX) + settings.padding, KIND_NORMAL, &list);
   return (void *)list;
-}
-
-// ---- Freeing
-
-static void buffer_push_freed(supply *b, word cell, size_t bytes) {
-  *(word *)cell = b->freed;
-  b->freed = cell;
-  b->freed_bytes += bytes;
-}
-
-// With the lock.
-static void buffer_share_freed(supply *b, supply *pool) {
-  for (word cell; (cell = b->freed);) {
-    b->freed = *(word *)cell;
-    buffer_push_freed(pool, cell, 0);
-  }
-  b->freed_bytes = 0;
-}
-
-static void free_lone_cell(word cell, size_t bytes) {
-  space *s = cells.space;
-  lock();
-  bit_clear(s->allocated, granule_at(s, cell));
-  bit_clear(s->old, granule_at(s, cell));
-  cells.taken_bytes = size_less(cells.taken_bytes, bytes);
-  page_note_freed(block_at(s, cell));
-  spin_lock(&s->lock);
-  page_free(s, block_at(s, cell));
-  spin_unlock(&s->lock);
-  unlock();
-}
-
-// Until it is used again a freed cell stays `allocated`, so that no thread takes it for a hole.
-EXPORT void GC_free(void *object) {
-  if (!object) return;
-  word cell = cell_of_object(object, __func__);
-  const page *home = page_around(cell);
-  size_t bytes = home->cell_bytes;
-  unsigned kind = home->kind;
-  mutator *m = self();
-  cell_forget_entries(cell, bytes);
-  if (m == &nobody)
-    COUNT(freed_by_others, bytes);
-  else
-    POKE(m->freed, m->freed + bytes);
-  if (bytes > CLASS_BYTES_MOST) {
-    free_lone_cell(cell, bytes);
-    return;
-  }
-  if (kinds[kind].is_zeroed) zero(cell, cell + bytes);
-  supply *pool = &shared[kind][class_of(bytes)];
-  if (m == &nobody || kind_is_uncollectable(kind)) {
-    lock();
-    buffer_push_freed(pool, cell, 0);
-    unlock();
-    return;
-  }
-  supply *b = buffer_of(m, kind, class_of(bytes));
-  busy_begin(m);
-  buffer_push_freed(b, cell, bytes);
-  bool has_too_many = b->freed_bytes > FREED_BYTES_MOST;
-  busy_end(m);
-  if (!has_too_many) return;
-  lock();
-  buffer_share_freed(b, pool);
-  unlock();
-}
-
-// ---- Buffers at a collection, and when their thread leaves
-
-#define FOR_EACH_BUFFER(m, kind, size_class)         \
-  for (unsigned kind = 0; kind < KINDS_MOST; kind++) \
-    for (unsigned size_class = 2; (m)->buffers[kind] && size_class < SIZE_CLASSES; size_class++)
-
-static void buffer_empty(mutator *m, supply *b) {
-  m->allocated -= b->holes.limit - b->holes.cursor;
-  *b = (supply){.holes.growth = b->holes.growth};
-}
-
-void buffers_settle(void) {
-  for (mutator *m = mutators; m; m = m->next) {
-    FOR_EACH_BUFFER(m, kind, size_class) {
-      supply *b = &m->buffers[kind][size_class];
-      if (m == self() || m->is_blocking) buffer_empty(m, b);
-      buffer holes = b->holes;
-      for (word cell = holes.cursor; cell < holes.limit; cell += class_bytes(size_class))
-        cell_mark(cell);
-      *b = (supply){
-          .holes = {holes.cursor, holes.limit, .growth = (uint8_t)size_less(holes.growth, 1)}};
-    }
-  }
-  for (unsigned kind = KIND_UNCOLLECTABLE; kind_is_uncollectable(kind); kind++)
-    for (unsigned size_class = 2; size_class < SIZE_CLASSES; size_class++)
-      for (word cell = shared[kind][size_class].freed; cell; cell = *(word *)cell)
-        bit_clear(cells.space->allocated, granule_at(cells.space, cell));
-  memset(shared, 0, kind_count * sizeof *shared);
-}
-
-void buffers_give_up(mutator *m) {
-  FOR_EACH_BUFFER(m, kind, size_class) {
-    buffer_share_freed(&m->buffers[kind][size_class], &shared[kind][size_class]);
-    buffer_empty(m, &m->buffers[kind][size_class]);
-  }
-  allocated_by_leavers += m->allocated;
-  COUNT(freed_by_others, m->freed);
-}
-
-size_t bytes_freed(void) {
-  size_t bytes = PEEK(freed_by_others);
-  for (const mutator *m = mutators; m; m = m->next) bytes += PEEK(m->freed);
-  return bytes;
-}
-
-// Only the caller's own buffers are sure to hold still.
-size_t bytes_allocated(void) {
-  size_t bytes = allocated_by_leavers;
-  for (const mutator *m = mutators; m; m = m->next) bytes += PEEK(m->allocated);
-  FOR_EACH_BUFFER(self(), kind, size_class) {
-    const buffer *b = &self()->buffers[kind][size_class].holes;
-    bytes -= b->limit - b->cursor;
-  }
-  return bytes;
 }

@@ -1,119 +1,152 @@
-// A collection, in order, and when one is due. The whole of it is one of the engine's pauses, in
-// which the workers are let go while there is marking to do.
+// The parts of a cycle, and a collection that does them all in one of the engine's pauses. The
+// workers are let go within that while there is marking to do.
+//
+// Invariant: marks are all clear between cycles, and `old` then says what the last one kept.
 #include "libgc.h"
 
 #define CLEARED_STACK_BYTES (4 * KIB)
 
-static bool is_collecting;
-static size_t announced_bytes;
+static struct {
+  bool is_young;
+  bool is_in_hand;  // The client is being called back, and must not start another.
+  bool has_marks, is_marked;
+  bool (*mark)(void);
+  stop_fn should_stop;
+  size_t kept_bytes;  // Marked only for finalizers.
+  int64_t last_end, last_cost_ns;
+} cycle;
 
-bool is_marking(void) { return heap && heap->space.phase == PHASE_MARKING; }
+bool marks_are_in_use(void) { return cycle.has_marks; }
 
-static void announce(collection_event event) {
-  if (settings.on_event) settings.on_event(event);
-}
+bool collection_is_allowed(void) { return !cycle.is_in_hand && !lock_is_nested() && !GC_dont_gc; }
 
-// ---- Sizing
-
-size_t heap_bytes(void) {
-  size_t bytes = size_max(PEEK(heap->space.resident_blocks) * BLOCK_BYTES, heap->pacer.least_goal);
-  return size_max(size_min(bytes, settings.heap_most), space_footprint(&heap->space));
-}
-
-static heap_usage usage_with(size_t fresh_bytes) {
-  return (heap_usage){space_footprint(&heap->space) + fresh_bytes,
-                      space_occupied(&heap->space) + fresh_bytes, cells.taken_bytes + fresh_bytes,
-                      0};
-}
-
-bool collection_is_due(size_t fresh_bytes) {
-  return !settings.only_on_request &&
-         pacer_stopped_cycle_is_due(&heap->pacer, usage_with(fresh_bytes));
-}
-
-void collection_note_growth(void) {
-  space *s = &heap->space;
-  if (!PEEK(s->wants_huge_pages)) space_use_huge_pages(s, true);
-  workers_note_growth(collector, STOPPED_WORKERS_START_AT,
-                      pacer_stopped_memory_worth_warming(&heap->pacer, usage_with(0),
-                                                         PEEK(s->resident_blocks) * BLOCK_BYTES));
-  if (!GC_on_heap_resize || heap_bytes() <= announced_bytes) return;
-  WITHOUT_CANCELLATION;
-  GC_on_heap_resize(announced_bytes = heap_bytes());
-}
-
-// The pause is what marking costs, however many threads shared it.
-static void resize(const pause_record *p) {
-  static int64_t last_end;
-  cycle_report report = full_note_swept(heap);
-  int64_t now = os_now();
-  report.work_ns = now - p->start;
-  heap->pacer.limit = size_min(heap->pacer.limit, settings.heap_most);
-  pacer_finish_stopped(&heap->pacer, report, (scanned_bytes){.cells = cells.scanned_bytes},
-                       p->start - last_end);
-  last_end = now;
+// The log tells of a young cycle only in its last pause.
+static void enter_phase(cycle_phase phase) {
+  if (!cycle.is_young) full_enter_phase(heap, phase);
+  heap->space.phase = phase;
+  heap->progress[CYCLE_FULL].is_ripe = false;
 }
 
 // ---- Marking
 
-static void enlist_workers(void) {
+static bool enlist_workers(stop_fn should_stop) {
   ebb_heap *h = heap;
+  bool is_ripe = false;
+  marking_is_shared = true;
   claim_set(&h->world.claim, CLAIM_LOCK);
   do {
     POKE(h->progress[CYCLE_FULL].is_ripe, false);
     workers_wake(h);
-  } while (!cycle_work_until_ripe(collector, CYCLE_FULL));
+  } while (!(is_ripe = cycle_work_until_ripe(collector, CYCLE_FULL)) && !should_stop());
   world_stop(&h->world, CLAIM_MOVE, EBB_FOREVER);
+  marking_is_shared = false;
+  FOR_EACH_AWAKE(worker, &h->world) thread_hand_in(worker);
+  return is_ripe;
 }
 
-void mark_to_the_end(void) {
+static bool mark_unless_stopped(stop_fn should_stop) {
   bool has_help = PEEK(heap->workers.count) && kinds_allow_parallel_marking();
-  cycle_step(collector, CYCLE_FULL, has_help ? os_now() + MARK_ALONE_NS : EBB_FOREVER);
-  while (mark_has_gray(heap, CYCLE_FULL)) enlist_workers();
+  cycle_step(collector, CYCLE_FULL, os_now() + MARK_ALONE_NS);
+  while (mark_has_gray(heap, CYCLE_FULL)) {
+    if (should_stop() || (has_help && !enlist_workers(should_stop))) return false;
+    if (!has_help) cycle_step(collector, CYCLE_FULL, os_now() + DRIVER_STEP_NS);
+  }
+  return true;
+}
+
+void mark_to_the_end(void) { mark_unless_stopped(never_stop); }
+
+static size_t take_tally(thread *t) {
+  size_t bytes = *kept_by(t);
+  *kept_by(t) = 0;
+  return bytes;
+}
+
+static void end_marking(void) {
+  announce(EVENT_MARK_END);
+  links_clear(false);
+  tallies_kept = true;
+  finalizers_find_due();
+  tallies_kept = false;
+  cycle.kept_bytes = take_tally(collector);
+  FOR_EACH_AWAKE(worker, &heap->world) cycle.kept_bytes += take_tally(worker);
+  links_clear(true);
+  toggles_forget_dead();
+  GC_gc_no++;
 }
 
 // A stopped thread may hold any lock of libc's, so nothing here calls malloc or stdio.
-static void stop_and_mark(void) {
+static void mark_while_stopped(void) {
   announce(EVENT_PRE_STOP_WORLD);
   mutators_stop();
   announce(EVENT_POST_STOP_WORLD);
   announce(EVENT_MARK_START);
-  full_enter_phase(heap, PHASE_MARKING);
+  cycle.has_marks = true;
   buffers_settle();
   roots_shade();
-  mark_to_the_end();
-  announce(EVENT_MARK_END);
-  links_clear(false);
-  finalizers_find_due();
-  links_clear(true);
-  GC_gc_no++;
+  if ((cycle.is_marked = cycle.mark())) end_marking();
   announce(EVENT_PRE_START_WORLD);
   mutators_resume();
   announce(EVENT_POST_START_WORLD);
 }
 
-// The other threads run meanwhile, but only on the holes that they had.
-static void sweep(pause_cause cause) {
-  announce(EVENT_RECLAIM_START);
-  full_enter_phase(heap, PHASE_SWEEPING);
-  links_forget_cleared();
-  cells_sweep(cause == CAUSE_FULL_HEAP, settings.stress);
-  announce(EVENT_RECLAIM_END);
+// ---- The parts
+
+void cycle_begin(pause_record *p, bool is_young) {
+  workers_note_activity(collector);
+  cycle.is_young = is_young;
+  full_note_start(p, p->cause, 0);
+  heap->full.started -= is_young;
+  enter_phase(PHASE_MARKING);
 }
 
-static void *collect_in_one_pause(void *cause) {
-  ebb_heap *h = heap;
-  pause_record p;
-  pause_begin(&p, collector, *(pause_cause *)cause);
-  full_note_start(&p, p.cause, cells.taken_bytes);
-  POKE(h->world.allocated_bytes, bytes_allocated());
-  cells.freed_before = bytes_freed();
-  with_libraries_held(stop_and_mark);
-  sweep(p.cause);
-  resize(&p);
-  full_enter_phase(heap, PHASE_IDLE);
-  pause_release(&p);
-  return NULL;
+// Crystal takes a lock in the first callback, and lets it go when it is asked for its roots. So the
+// two always come in pairs.
+void prepare_to_stop(void) {
+  cycle.is_in_hand = true;
+  if (settings.on_start) settings.on_start();
+  toggles_ask();
+  cycle.is_in_hand = false;
+}
+
+// The other threads run during the sweep, but only on the holes that they had.
+bool stop_and_mark(bool (*mark)(void)) {
+  cycle.is_in_hand = true;
+  cycle.mark = mark;
+  marking_is_shared = false;
+  with_roots_held(mark_while_stopped);
+  if (cycle.is_marked) {
+    announce(EVENT_RECLAIM_START);
+    lone_cells_free_deferred();
+    disclaim_dead();
+    if (objects_are_checked()) check_objects();
+    POKE(heap->world.allocated_bytes, bytes_allocated());
+    cells.freed_before = bytes_freed();
+    heap->full.taken_before = cells.taken_bytes;
+    enter_phase(PHASE_SWEEPING);
+    cells_begin_sweep(heap->full.cause == CAUSE_FULL_HEAP);
+  }
+  cycle.is_in_hand = cycle.has_marks = false;
+  marking_is_shared = true;
+  return cycle.is_marked;
+}
+
+void cycle_end(pause_record *p, int64_t cost_ns) {
+  cells_end_sweep();
+  lone_cells_free_deferred();
+  if (cycle.is_young) {
+    p->young.number = COUNT(heap->stats.young_collections, 1);
+    p->young.allocated = heap->full.taken_before;
+    p->young.survived = size_less(heap->full.taken_before, cells.reclaimed_bytes);
+  } else {
+    cycle_report report = full_note_swept(heap);
+    report.work_ns = cycle.last_cost_ns = cost_ns;
+    report.kept = cycle.kept_bytes;
+    heap_resize(report, p->start - cycle.last_end);
+  }
+  cycle.last_end = os_now();
+  heap_note_collection(cost_ns);
+  enter_phase(PHASE_IDLE);
 }
 
 // Addresses that the collector left below the stack's top would turn up in later frames.
@@ -123,54 +156,93 @@ EXPORT NOINLINE void *GC_clear_stack(void *result) {
   return result;
 }
 
-bool collect(pause_cause cause) {
-  if (is_collecting || lock_is_nested() || GC_dont_gc) return false;
-  WITHOUT_CANCELLATION;
-  workers_note_activity(collector);
-  is_collecting = true;
-  if (settings.on_start) settings.on_start();
-  announce(EVENT_START);
-  with_stack_top(collect_in_one_pause, &cause);
+void cycle_tidy(void) {
+  cycle.is_in_hand = true;
+  announce(EVENT_RECLAIM_END);
   entries_trim(collector);
-  while (blocks_release_some(&heap->space,
-                             pacer_stopped_memory_worth_keeping(&heap->pacer, usage_with(0)))) {
-  }
+  links_shrink();
   announce(EVENT_END);
-  is_collecting = false;
+  cycle.is_in_hand = false;
   GC_clear_stack(NULL);
-  return true;
+}
+
+void cycle_abandon(void) {
+  space *s = &heap->space;
+  chunk_list *gray = &heap->progress[CYCLE_FULL].gray;
+  thread_hand_in(collector);
+  pool_give_all(&s->pool, gray->chunks);
+  gray->chunks = NULL;
+  while (chore_take(s, CHORE_RESCAN_FULL) != NO_PAGE || chore_take(s, CHORE_CHANGED) != NO_PAGE) {
+  }
+  memset(s->mark, 0, s->top * BLOCK_BITMAP_BYTES);
+  lone_cells_free_deferred();
+  enter_phase(PHASE_IDLE);
+}
+
+// ---- All in one pause
+
+static bool mark_all(void) { return mark_unless_stopped(cycle.should_stop); }
+
+static void sweep_all(void) {
+  while (cells_sweep_some(settings.stress)) {
+  }
+}
+
+// The pause is what marking costs, however many threads shared it.
+bool collect(pause_cause cause, stop_fn should_stop) {
+  if (!collection_is_allowed() || should_stop()) return false;
+  WITHOUT_CANCELLATION;
+  beside_wind_up();
+  cycle.should_stop = should_stop;
+  prepare_to_stop();
+  announce(EVENT_START);
+  markers_gather(cycle.last_cost_ns);
+  pause_record p;
+  pause_begin(&p, collector, cause);
+  p.excuse = beside_take_excuse();
+  cycle_begin(&p, false);
+  bool is_marked = stop_and_mark(mark_all);
+  if (is_marked) sweep_all();
+  if (is_marked) cycle_end(&p, os_now() - p.start);
+  if (!is_marked) cycle_abandon();
+  pause_release(&p);
+  markers_dismiss();
+  // A worker would keep nobody waiting, but the program that asks may look at once.
+  while ((cause == CAUSE_REQUEST || !PEEK(heap->workers.count)) && release_some()) {
+  }
+  if (is_marked) cycle_tidy();
+  return is_marked;
 }
 
 // ---- On request
 
-static bool collect_on_request(bool only_if_due, bool unmaps) {
+static bool collect_on_request(stop_fn should_stop, bool unmaps) {
   mutator_current();
   lock();
-  bool collected = (!only_if_due || collection_is_due(0)) && collect(CAUSE_REQUEST);
+  bool collected = collect(CAUSE_REQUEST, should_stop);
   if (collected && unmaps) release_free_memory(collector);
   unlock();
   finalizers_attend();
   return collected;
 }
 
-EXPORT void GC_gcollect(void) { collect_on_request(false, settings.unmaps_on_request); }
-EXPORT void GC_gcollect_and_unmap(void) { collect_on_request(false, true); }
-
-// A collection that has begun runs to its end.
-EXPORT int GC_try_to_collect(int (*should_stop)(void)) {
-  return !should_stop() && collect_on_request(false, settings.unmaps_on_request);
+EXPORT void GC_gcollect(void) {
+  collect_on_request(settings.should_stop, settings.unmaps_on_request);
+}
+EXPORT void GC_gcollect_and_unmap(void) { collect_on_request(never_stop, true); }
+EXPORT int GC_try_to_collect(stop_fn should_stop) {
+  return collect_on_request(should_stop, settings.unmaps_on_request);
 }
 
 EXPORT int GC_collect_a_little(void) {
-  collect_on_request(true, false);
-  return 0;  // No work is ever left over.
-}
-
-EXPORT int GC_expand_hp(size_t bytes) {
+  mutator_current();
   lock();
-  size_t most = size_min(settings.heap_most, space_limit(&heap->space));
-  bool fits = bytes <= size_less(most, heap_bytes());
-  if (fits) pacer_set_least_goal(&heap->pacer, heap_bytes() + bytes);
+  if (cycle_is_beside())
+    beside_keep_pace(true);
+  else
+    collect_if_due(0);
+  bool has_more = cycle_is_beside() && collection_is_allowed();
   unlock();
-  return fits;
+  finalizers_attend();
+  return has_more;
 }

@@ -4,8 +4,6 @@
 // collection, and a cycle of them waits for ever. Whatever is due then marks all that it reaches.
 #include "libgc.h"
 
-typedef void (*finalizer_fn)(void *object, void *data);
-
 typedef enum {
   ORDER_NONE,
   ORDER_NORMAL,
@@ -18,7 +16,7 @@ enum { ORDER_SHIFT = 62 };
 static size_t registered[ORDER_COUNT];
 static entry_list due;
 
-static size_t finalizer_count(void) { return heap->entries.of_kind[ENTRY_FINALIZER]; }
+size_t finalizer_count(void) { return heap->entries.of_kind[ENTRY_FINALIZER]; }
 
 static finalizer_order order_of(const entry *e) { return e->owner >> ORDER_SHIFT; }
 static finalizer_fn procedure_of(const entry *e) { return (finalizer_fn)(e->owner << 2 >> 2); }
@@ -32,7 +30,7 @@ void finalizer_remove(entry *e) {
 static void finalizer_set(void *object, finalizer_fn run, void *data, finalizer_fn *old_run,
                           void **old_data, finalizer_order order) {
   lock();
-  bool is_mortal = cell_at((word)object);
+  bool is_mortal = cell_at((word)object) && !GC_find_leak;
   entry *old =
       is_mortal ? entry_find(&heap->entries, ENTRY_FINALIZER, (word)object, ANY_OWNER) : NULL;
   if (old_run) *old_run = old ? procedure_of(old) : NULL;
@@ -42,25 +40,28 @@ static void finalizer_set(void *object, finalizer_fn run, void *data, finalizer_
     must_have(entry_new(&heap->entries, ENTRY_FINALIZER, (word)object,
                         (word)run | (word)order << ORDER_SHIFT, (word)data));
     registered[order]++;
+    if (!old && self() != &nobody) collect_if_finalizers_call_for_it();
+    __asm__ __volatile__("" : : "r"(object));  // The caller may be done with it, but is not yet.
   }
   unlock();
 }
 
-#define REGISTRATION(name, order)                                                     \
-  EXPORT void name(void *object, finalizer_fn run, void *data, finalizer_fn *old_run, \
-                   void **old_data) {                                                 \
-    finalizer_set(object, run, data, old_run, old_data, order);                       \
-  }
-REGISTRATION(GC_register_finalizer, ORDER_NORMAL)
-REGISTRATION(GC_register_finalizer_ignore_self, ORDER_IGNORING_SELF)
-REGISTRATION(GC_register_finalizer_no_order, ORDER_NONE)
-REGISTRATION(GC_register_finalizer_unreachable, ORDER_UNREACHABLE)
+#define REGISTRATION(name, order)                                                          \
+  EXPORT void GC_##name(void *object, finalizer_fn run, void *data, finalizer_fn *old_run, \
+                        void **old_data) {                                                 \
+    finalizer_set(object, run, data, old_run, old_data, order);                            \
+  }                                                                                        \
+  ALIAS(GC_debug_##name, GC_##name);
+REGISTRATION(register_finalizer, ORDER_NORMAL)
+REGISTRATION(register_finalizer_ignore_self, ORDER_IGNORING_SELF)
+REGISTRATION(register_finalizer_no_order, ORDER_NONE)
+REGISTRATION(register_finalizer_unreachable, ORDER_UNREACHABLE)
 
 // ---- In a collection
 
 static void shade_roots_of(void *, entry *e) {
   if (e->kind == ENTRY_DUE_FINALIZER) shade_address(collector, e->object);
-  if (e->kind != ENTRY_LINK) shade_address(collector, e->data);
+  shade_address(collector, e->data);
 }
 
 void finalizers_shade_roots(void) {
@@ -77,13 +78,19 @@ static void shade_successors(void *, entry *e) {
   bool ignores_self = order_of(e) == ORDER_IGNORING_SELF;
   if (ignores_self) cell_mark(cell);
   shade_children(collector, cell);
-  if (ignores_self) bit_clear(cells.space->mark, granule_at(cells.space, cell));
+  if (ignores_self) cell_unmark(cell);
+}
+
+static void make_due_anyway(void *, entry *e) {
+  if (e->kind != ENTRY_FINALIZER) return;
+  registered[order_of(e)]--;
+  entry_become(e, ENTRY_DUE_FINALIZER, &due);
 }
 
 static void make_due(void *is_last_round, entry *e) {
   if (!is_dead_finalizer(e) || (order_of(e) == ORDER_UNREACHABLE && !is_last_round)) return;
-  registered[order_of(e)]--;
-  entry_become(e, ENTRY_DUE_FINALIZER, &due);
+  make_due_anyway(NULL, e);
+  if (settings.on_finalizable) settings.on_finalizable((void *)e->object);
 }
 
 static void make_due_and_mark(bool is_last_round) {
@@ -121,6 +128,14 @@ EXPORT int GC_invoke_finalizers(void) {
   int count = 0;
   while (GC_should_invoke_finalizers() && mutator_current() && run_one()) count++;
   return count;
+}
+
+EXPORT void GC_finalize_all(void) {
+  do {
+    lock();
+    entries_each(&heap->entries, make_due_anyway, NULL);
+    unlock();
+  } while (GC_invoke_finalizers());
 }
 
 // A finalizer that allocates must not start the next one, or the stack would grow with the queue.

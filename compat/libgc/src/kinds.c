@@ -4,7 +4,8 @@
 
 #define PROC(index, environment) \
   (((word)(environment) * PROCS_MOST + (index)) << 2 | DESCRIPTOR_PROC)
-enum { PROC_TYPED = 1, PROC_TYPED_ARRAY, PROC_LONG_BITMAP };
+// The first few numbers are for clients to choose from.
+enum { PROC_TYPED = PROCS_RESERVED, PROC_TYPED_ARRAY, PROC_LONG_BITMAP, PROCS_BUILT_IN };
 enum { SHORT_BITMAP_WORDS = 62, TINY_LISTS = 257 };
 
 cell_kind kinds[KINDS_MOST] = {
@@ -14,17 +15,16 @@ cell_kind kinds[KINDS_MOST] = {
     [KIND_TYPED_ARRAY] = {.descriptor = PROC(PROC_TYPED_ARRAY, 0), .is_zeroed = true},
 };
 unsigned kind_count = KIND_TYPED_ARRAY + 1;
-static unsigned proc_count = PROCS_RESERVED;
+static unsigned proc_count = PROCS_BUILT_IN;
 
 unsigned kind_checked(unsigned kind) {
-  if (kind >= PEEK(kind_count)) die("kind %u was asked for, but GC_new_kind has not made it", kind);
+  if (kind >= PEEK(kind_count))
+    abort_with("kind %u was asked for, but GC_new_kind has not made it", kind);
   return kind;
 }
 
 // Only a client with threads must have mark procedures that can run on another.
-bool kinds_allow_parallel_marking(void) {
-  return proc_count == PROCS_RESERVED || settings.has_threads;
-}
+bool kinds_allow_parallel_marking(void) { return !settings.has_mark_procs || settings.has_threads; }
 
 // ---- Typed objects
 
@@ -114,6 +114,20 @@ EXPORT void *GC_calloc_explicitly_typed(size_t count, size_t stride, word descri
   return object;
 }
 
+size_t typed_trailer_bytes(unsigned kind) {
+  return kind == KIND_TYPED ? WORD_BYTES : kind == KIND_TYPED_ARRAY ? 2 * WORD_BYTES : 0;
+}
+
+void *typed_new_like(word cell, size_t bytes) {
+  unsigned kind = page_around(cell)->kind;
+  size_t extra = typed_trailer_bytes(kind);
+  void *object = allocate_kind(size_min(bytes, PTRDIFF_MAX) + extra, kind);
+  if (is_of_kind(object, kind))
+    memcpy((char *)(trailer_of((word)object) + 1) - extra, (char *)(trailer_of(cell) + 1) - extra,
+           extra);
+  return object;
+}
+
 // ---- The client's own kinds
 
 // Clients only hand it to GC_new_kind, which has no use for it.
@@ -125,9 +139,10 @@ EXPORT void **GC_new_free_list(void) {
 EXPORT unsigned GC_new_kind(void **, word descriptor, int adds_size, int is_zeroed) {
   lock();
   unsigned kind = kind_count;
-  if (kind == KINDS_MOST) die("GC_new_kind: all %d kinds are in use", KINDS_MOST);
+  if (kind == KINDS_MOST) abort_with("GC_new_kind: all %d kinds are in use", KINDS_MOST);
   // A procedure must never meet the remains of a dead object.
-  kinds[kind] = (cell_kind){descriptor, adds_size, is_zeroed || descriptor || adds_size};
+  kinds[kind] =
+      (cell_kind){descriptor, adds_size, .is_zeroed = is_zeroed || descriptor || adds_size};
   POKE(kind_count, kind + 1);
   unlock();
   return kind;
@@ -136,8 +151,9 @@ EXPORT unsigned GC_new_kind(void **, word descriptor, int adds_size, int is_zero
 EXPORT unsigned GC_new_proc(mark_proc proc) {
   lock();
   unsigned index = proc_count++;
-  if (index == PROCS_MOST) die("GC_new_proc: all %d mark procedures are in use", PROCS_MOST);
+  if (index == PROCS_MOST) abort_with("GC_new_proc: all %d mark procedures are in use", PROCS_MOST);
   mark_procs[index] = proc;
+  settings.has_mark_procs = true;
   unlock();
   return index;
 }
@@ -145,3 +161,34 @@ EXPORT unsigned GC_new_proc(mark_proc proc) {
 ALIAS(GC_new_free_list_inner, GC_new_free_list);
 ALIAS(GC_new_kind_inner, GC_new_kind);
 ALIAS(GC_new_proc_inner, GC_new_proc);
+
+EXPORT void GC_register_describe_type_fn(int kind, describe_fn describe) {
+  kinds[kind_checked((unsigned)kind)].describe = describe;
+}
+
+// ---- gcj objects, whose first word points at a type, whose second word is their descriptor
+
+EXPORT int GC_gcj_kind, GC_gcj_debug_kind;
+
+EXPORT void GC_init_gcj_malloc(int index, mark_proc proc) {
+  enum { DEBUG_ENVIRONMENT = 1 };
+  if (index < 0 || index >= PROCS_MOST || (index >= PROC_TYPED && index < PROCS_BUILT_IN))
+    abort_with("GC_init_gcj_malloc: %d is no number for a client's mark procedure", index);
+  lock();
+  if (!GC_gcj_kind) {
+    mark_procs[index] = proc;
+    settings.has_mark_procs = true;
+    word in_type = -(WORD_BYTES + INDIRECT_DESCRIPTOR_BIAS) | DESCRIPTOR_IN_OBJECT;
+    GC_gcj_kind = (int)GC_new_kind(NULL, in_type, false, true);
+    GC_gcj_debug_kind = (int)GC_new_kind(NULL, PROC((word)index, DEBUG_ENVIRONMENT), false, true);
+  }
+  unlock();
+}
+
+EXPORT void *GC_gcj_malloc(size_t bytes, void *type) {
+  if (!GC_gcj_kind) abort_with("GC_gcj_malloc was called before GC_init_gcj_malloc");
+  void **object = allocate_kind(bytes, (unsigned)GC_gcj_kind);
+  if (object) *object = type;
+  return object;
+}
+ALIAS(GC_gcj_malloc_ignore_off_page, GC_gcj_malloc);

@@ -1,10 +1,10 @@
 // The Boehm collector's ABI on ebb's engine. This file is what the parts share.
 //
 // Clients have no barriers and no safepoints, so nothing moves, every word may be a pointer, and a
-// collection marks the whole heap while signals hold the threads still. Any address inside an
-// object retains it.
+// collection marks while signals hold the threads still, unless short pauses are on: see beside.c.
+// Any address inside an object retains it.
 //
-// One lock guards all that is shared, and is held throughout a collection. Without it a thread may
+// One lock guards all that is shared, and is held throughout a pause. Without it a thread may
 // only bump a buffer, which is safe at any instruction, or work in a busy section, during which a
 // request to stop waits.
 #ifndef EBB_LIBGC_H
@@ -31,13 +31,14 @@ typedef enum {
   EVENT_POST_STOP_WORLD,
   EVENT_PRE_START_WORLD,
   EVENT_POST_START_WORLD,
+  EVENT_THREAD_SUSPENDED,
+  EVENT_THREAD_UNSUSPENDED,
 } collection_event;
 
 typedef enum {
   //                    key     owner                      data
   ENTRY_FINALIZER = ENTRY_FREE + 1,  // object  procedure and order  root
   ENTRY_DUE_FINALIZER,               // root    likewise                   root
-  ENTRY_LINK,                        // slot    slot, plus 1 if it is long target
 } entry_kind;
 
 // A thread of the client's.
@@ -48,10 +49,13 @@ typedef struct mutator {
   size_t allocated;  // With what is left in its buffers.
   bool is_busy, owes_stop;
   bool is_blocking, is_main;
+  bool is_suspended;  // By the client.
+  bool has_buffers;   // It has not only used the shared ones.
   uint32_t stops_seen;
   unsigned exit_rounds;
   pthread_t id;
   struct cached_self *cached;
+  carrier *carrier;
   int os_id;
   word native_low, native_high;  // The stack that it was born with.
   word base;                     // The cold end of the stack that it runs on,
@@ -97,14 +101,19 @@ typedef void (*callback)(void);
 typedef void *(*oom_fn)(size_t bytes);
 typedef void (*warn_fn)(char *format, word argument);
 typedef void (*event_fn)(collection_event event);
+typedef void (*thread_event_fn)(collection_event event, void *id);
+typedef void (*corrector_fn)(word *stack_pointer, void *id);
+typedef int (*stop_fn)(void);
+typedef void (*finalizer_fn)(void *object, void *data);
 typedef void (*resize_fn)(word bytes);
 typedef int (*static_roots_fn)(const char *library, void *start, size_t bytes);
 
 // ---- settings.c. Old clients store straight into the exported ones.
 
 extern EXPORT int GC_all_interior_pointers, GC_no_dls, GC_dont_gc, GC_finalize_on_demand,
-    GC_parallel;
-extern EXPORT word GC_gc_no, GC_non_gc_bytes, GC_least_plausible_heap_addr,
+    GC_parallel, GC_find_leak, GC_full_freq;
+extern EXPORT unsigned long GC_time_limit;
+extern EXPORT word GC_gc_no, GC_free_space_divisor, GC_non_gc_bytes, GC_least_plausible_heap_addr,
     GC_greatest_plausible_heap_addr, GC_stackbottom;
 extern EXPORT oom_fn GC_oom_fn;
 extern EXPORT callback GC_finalizer_notifier, GC_push_other_roots;
@@ -116,18 +125,45 @@ typedef struct {
   unsigned markers;
   unsigned stress;  // Allocations between forced collections, or 0.
   int only_on_request, unmaps_on_request, suspend_signal, restart_signal;
-  bool has_threads;
+  int is_executable;
+  bool has_threads, has_mark_procs;
+  bool wants_short_pauses;
+  int64_t pause_ns;             // The option, or 0.
+  unsigned long time_limit_ns;  // To add to GC_time_limit.
+  word bytes_per_finalizer;
+  stop_fn should_stop;
+  thread_event_fn on_thread_event;
+  corrector_fn correct_stack_pointer;
+  void (*on_finalizable)(void *object);
   callback on_start;
   event_fn on_event;
   warn_fn warn;
   static_roots_fn has_static_roots;
 } client_settings;
 extern INTERNAL client_settings settings;
+enum { DEFAULT_DIVISOR = 3, TIME_UNLIMITED = 999999 };
+INTERNAL int never_stop(void);
+
+// Whether the `allocated` bits of a kind's cells say which are objects, once buffers are settled.
+static inline bool kind_is_exact(unsigned kind) {
+  return kind_is_uncollectable(kind) || kinds[kind].disclaim || GC_find_leak || settings.stress;
+}
 
 static inline void warn(const char *format, word argument) {
   WITHOUT_CANCELLATION;
   settings.warn((char *)format, argument);
 }
+
+static inline void announce(collection_event event) {
+  if (settings.on_event) settings.on_event(event);
+}
+
+// ---- print.c
+
+EXPORT void GC_err_printf(const char *format, ...) __attribute__((format(printf, 1, 2)));
+// As die, by way of the client's abort function.
+INTERNAL _Noreturn void abort_with(const char *format, ...)
+    __attribute__((format(printf, 1, 2), cold));
 
 // ---- start.c
 
@@ -137,8 +173,8 @@ EXPORT void GC_init(void);
 INTERNAL void lock(void);        // Nests, and makes the heap if there is none.
 INTERNAL void lock_alone(void);  // Makes none.
 INTERNAL void unlock(void);
-INTERNAL bool lock_is_held(void);  // By the caller.
-INTERNAL bool lock_is_nested(void);
+INTERNAL bool lock_is_held(void);        // By the caller.
+INTERNAL bool lock_is_nested(void);      // The caller has it.
 INTERNAL void *must_have(void *memory);  // For bookkeeping from malloc.
 
 // ---- stop.c
@@ -147,7 +183,9 @@ INTERNAL void stop_prepare(void);
 INTERNAL void stop_signal_unblock(sigset_t *before);
 INTERNAL void mutators_stop(void);  // All but the caller.
 INTERNAL void mutators_resume(void);
+INTERNAL bool mutators_are_stopped(void);  // By the thread that has the engine's pause.
 INTERNAL void mutator_stop_now(void);
+INTERNAL void mutator_await_resumption(void);  // It is blocking, and has not the lock.
 // Calls `run` with the caller's registers on the stack, above its `top`.
 INTERNAL void *with_stack_top(void *(*run)(void *), void *data);
 INTERNAL void mutator_visit_stack(const mutator *m, void (*visit)(word from, word to));
@@ -166,22 +204,52 @@ static inline void busy_end(mutator *m) {
 
 // ---- threads.c
 
-INTERNAL void mutators_prepare(void);     // Registers the caller.
-INTERNAL mutator *mutator_current(void);  // Registers a stranger, with a warning.
+EXPORT void *GC_do_blocking(void *(*run)(void *), void *data);
+INTERNAL void mutators_prepare(void);                     // Registers the caller.
+INTERNAL mutator *mutator_current(void);                  // Registers a stranger, with a warning.
+INTERNAL bool *finished_thread_suspension(pthread_t id);  // NULL unless it awaits its join.
 INTERNAL void thread_results_visit(void (*visit)(word from, word to));
 
-// ---- allocate.c. The last four need the lock.
+// ---- allocate.c
 
-EXPORT void GC_free(void *object);
 EXPORT void *GC_malloc_kind(size_t bytes, unsigned kind);
 INTERNAL void *allocate_kind(size_t bytes, unsigned kind);
-INTERNAL void buffers_settle(void);         // With the threads stopped, before marking.
-INTERNAL void buffers_give_up(mutator *m);  // It is leaving.
+INTERNAL void *allocate_aligned(size_t bytes, size_t alignment);  // To a power of two.
+INTERNAL size_t cell_bytes_for(size_t bytes);
+
+// ---- buffers.c. All but the first need the lock.
+
+EXPORT void GC_free(void *object);
+// A thread's first few cells of each size come from these, so that one which allocates little holds
+// no page. They also have the freed cells that no thread wanted.
+extern INTERNAL supply (*shared)[SIZE_CLASSES];
+INTERNAL void buffers_settle(void);            // With the threads stopped, before marking.
+INTERNAL void buffers_give_up(mutator *m);     // It is leaving.
+INTERNAL void lone_cells_free_deferred(void);  // When no worker is marking or sweeping.
 INTERNAL size_t bytes_allocated(void);
 INTERNAL size_t bytes_freed(void);
 
+static inline supply *supply_of(mutator *m, unsigned kind, unsigned size_class) {
+  if (UNLIKELY(!m->buffers[kind]))
+    m->buffers[kind] = must_have(calloc(SIZE_CLASSES, sizeof(supply)));
+  return &m->buffers[kind][size_class];
+}
+
+// Small holes are the common ones, and a call costs more than their stores.
+ALWAYS_INLINE void zero(word from, word to) {
+  if (to - from > 8 * GRANULE) {
+    memset((void *)from, 0, to - from);
+    return;
+  }
+  for (; from < to; from += GRANULE) {
+    memset((void *)from, 0, GRANULE);
+    __asm__("" : "+r"(from));  // Or the loop becomes a call.
+  }
+}
+
 // ---- objects.c
 
+EXPORT void *GC_realloc(void *object, size_t bytes);
 INTERNAL word cell_of_object(const void *object, const char *call);  // Dies if it is none.
 INTERNAL void cell_forget_entries(word cell, size_t bytes);  // Its finalizer, and links inside it.
 
@@ -189,49 +257,133 @@ INTERNAL void cell_forget_entries(word cell, size_t bytes);  // Its finalizer, a
 
 typedef word (*mark_proc)(word cell, word stack, word stack_end, word environment);
 
-// How to scan a cell. The low two bits say what the rest is; the encoding is part of the ABI.
-enum {
-  DESCRIPTOR_LENGTH,
-  DESCRIPTOR_BITMAP,
-  DESCRIPTOR_PROC,
-  DESCRIPTOR_IN_OBJECT,
-  DESCRIPTOR_TAG = 3
-};
-enum { PROCS_MOST = 64, PROCS_RESERVED = 8 };
+enum { PROCS_MOST = 64, PROCS_RESERVED = 8, INDIRECT_DESCRIPTOR_BIAS = 16 };
+extern EXPORT int GC_gcj_debug_kind;
 extern INTERNAL mark_proc mark_procs[PROCS_MOST];
 extern INTERNAL unsigned kind_count;
 INTERNAL unsigned kind_checked(unsigned kind);
 INTERNAL bool kinds_allow_parallel_marking(void);
+EXPORT unsigned GC_new_kind(void **lists, word descriptor, int adds_size, int is_zeroed);
+INTERNAL void *typed_new_like(word cell, size_t bytes);
+INTERNAL size_t typed_trailer_bytes(unsigned kind);
 
 // ---- trace.c. For the thread that collects, and for markers.
+
+typedef struct {
+  thread thread;
+  size_t kept_bytes;  // That it has marked while `tallies_kept` was set.
+} marking_thread;
+static inline size_t *kept_by(thread *t) { return &((marking_thread *)t)->kept_bytes; }
 
 INTERNAL bool cells_step(thread *t, cycle_kind kind, int64_t deadline);  // See front_end.
 INTERNAL void shade_address(thread *t, word address);
 INTERNAL void shade_range_now(thread *t, word from, word to);
 INTERNAL void shade_range(thread *t, word from, word to);  // It must stay put until marking ends.
 INTERNAL void shade_described(thread *t, word start, size_t bytes, word descriptor);
-INTERNAL void shade_children(thread *t, word cell);  // Before it returns.
+INTERNAL void shade_children(thread *t, word cell);              // Before it returns.
+INTERNAL void shade_marked_in_block(thread *t, uint32_t block);  // Its cells are scanned whole.
+extern INTERNAL bool tallies_kept, marking_is_shared;  // These change only while workers are held.
+
+// ---- ranges.c. The caller has the lock.
+
+typedef struct {
+  word from, to;
+} range;
+
+// Ranges may overlap, and may be empty.
+typedef struct {
+  range *items;
+  size_t count, capacity;
+  size_t sorted, emptied;  // So many at its start are in order, and so many of all are empty.
+} range_set;
+
+INTERNAL void ranges_add(range_set *set, word from, word to);
+INTERNAL void ranges_remove_within(range_set *set, word from, word to);
+INTERNAL void ranges_sort(range_set *set);  // By `from`. Calls malloc.
 
 // ---- roots.c
 
-INTERNAL void with_libraries_held(void (*run)(void));  // None is loaded or unloaded meanwhile.
+// Calls `run` with the caller's registers on its stack. No library is loaded or unloaded meanwhile.
+INTERNAL void with_roots_held(void (*run)(void));
 INTERNAL void roots_shade(void);
 
 // ---- collect.c. All need the lock.
 
-INTERNAL bool collect(pause_cause cause);  // False if that is not allowed now.
-INTERNAL bool collection_is_due(size_t fresh_bytes);
-INTERNAL void collection_note_growth(void);
-INTERNAL void mark_to_the_end(void);
-INTERNAL bool is_marking(void);
+INTERNAL bool collect(pause_cause cause, stop_fn should_stop);  // False if it did not.
+EXPORT void GC_gcollect(void);
+INTERNAL bool collection_is_allowed(void);
+INTERNAL bool marks_are_in_use(void);  // From a stop until the threads resume, or the sweep begins.
+// The parts of a cycle, in order. They are called in a pause, which holds the workers, unless they
+// say otherwise.
+INTERNAL void cycle_begin(pause_record *p, bool is_young);
+INTERNAL void prepare_to_stop(void);  // Before the pause.
+// Stops the threads, shades the roots and calls `mark`. If that is true, marking is over, and the
+// cycle has gone on to its sweep.
+INTERNAL bool stop_and_mark(bool (*mark)(void));
+INTERNAL void cycle_end(pause_record *p, int64_t cost_ns);  // It has swept.
+INTERNAL void cycle_tidy(void);                             // After that pause.
+INTERNAL void cycle_abandon(void);                          // It is marking.
+INTERNAL void mark_to_the_end(void);                        // The threads are stopped.
+
+// ---- beside.c. All need the lock, but for those that markers call.
+
+INTERNAL bool cycle_is_beside(void);  // One is under way between pauses.
+INTERNAL bool beside_try_start(pause_cause cause, bool insists);  // False if it must be one pause.
+INTERNAL void beside_keep_pace(bool insists);   // Helps it, and takes a pause if one is due.
+INTERNAL void beside_wind_up(void);             // Ends or abandons it, if there is one.
+INTERNAL const char *beside_take_excuse(void);  // Why the last was not started, or NULL.
+INTERNAL size_t beside_lead(void);              // Bytes before the goal at which to start.
+EXPORT void GC_enable_incremental(void);
+INTERNAL void beside_after_fork(void);  // In the child.
+
+INTERNAL bool marks_are_being_copied(void);
+INTERNAL bool scan_for_writes(void);    // A part of the heap. False if there is none to take.
+INTERNAL bool find_written(marker *m);  // For markers: see scanner.
+INTERNAL bool find_more_written(marker *m);
+
+// ---- writes.c: which of the heap's pages have been written, from the kernel
+
+INTERNAL const char *writes_begin_tracking(void);  // NULL, or why not.
+INTERNAL const char *writes_lost(void);            // Likewise, since then.
+// Reports each run of written pages, and has them count as unwritten. One thread at a time.
+INTERNAL void writes_take(word from, word to, void (*each)(word from, word to));
+INTERNAL void writes_expect(word from,
+                            size_t bytes);  // One call is cheaper than a fault for each page.
+INTERNAL void writes_after_fork(void);
+
+// ---- sizing.c. All but the last two need the lock.
+
+INTERNAL bool collect_if_due(size_t fresh_bytes);       // True if pages may have been freed.
+INTERNAL void collect_if_finalizers_call_for_it(void);  // One has been registered.
+INTERNAL void heap_note_growth(void);
+INTERNAL void heap_resize(cycle_report report, int64_t program_ns);  // After a full cycle.
+INTERNAL void heap_note_collection(int64_t cost_ns);                 // After any.
+INTERNAL heap_usage usage_with(size_t fresh_bytes);
 INTERNAL size_t heap_bytes(void);
+INTERNAL bool release_some(void);
+
+// ---- markers.c. All need the lock.
+
+INTERNAL bool markers_may_stay(void);  // Between collections.
+INTERNAL void markers_gather(int64_t expected_ns);
+INTERNAL void markers_dismiss(void);
 
 // ---- finalize.c
 
 INTERNAL void finalizer_remove(entry *e);
+INTERNAL size_t finalizer_count(void);
 INTERNAL void finalizers_shade_roots(void);
 INTERNAL void finalizers_find_due(void);  // Marks all that they will see.
 INTERNAL bool finalizers_attend(void);    // Without the lock. True if any ran.
+
+// ---- disclaim.c, toggles.c and debug.c. In a pause.
+
+INTERNAL void disclaim_dead(void);  // After marking, with the threads running.
+INTERNAL void toggles_ask(void);    // Before the stop.
+INTERNAL void toggles_shade(void);
+INTERNAL void toggles_forget_dead(void);
+INTERNAL bool objects_are_checked(void);
+INTERNAL void check_objects(void);  // As disclaim_dead. Reports leaks and overwritten guards.
 
 // ---- snapshot.c
 
@@ -243,8 +395,9 @@ INTERNAL void snapshot_for_full_heap(void);  // If the options ask for one.
 
 // ---- links.c
 
-INTERNAL void link_remove(entry *e);
+INTERNAL void links_forget_within(word from, word to);  // Takes the lock if there are any.
 INTERNAL void links_clear(bool are_long);  // With the threads stopped. The long ones come last.
-INTERNAL void links_forget_cleared(void);  // Once they run again, since it calls free.
+INTERNAL void links_shrink(void);          // Once they run again, since it calls malloc.
+INTERNAL void links_each(void (*each)(word slot, word target));
 
 #endif

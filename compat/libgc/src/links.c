@@ -1,80 +1,101 @@
-// Disappearing links, as entries in the engine's table: the owner is the slot, plus 1 for a long
-// link, and the data is the target. That table is keyed by heap address, so slots elsewhere are
-// found through a tree instead.
+// Disappearing links, in a hash table with open addressing. Its key is the slot, plus 1 for a long
+// link.
+//
+// Invariant: a granule of the heap that has a link has its `awaited` bit, so that GC_free need not
+// look for any in an object that has none.
 #include "libgc.h"
 
-#define entry hsearch_entry  // The header has a struct of that name.
-#include <search.h>
-#undef entry
+enum { PLACES_LEAST = 64 };
 
-static void *outside;  // A tsearch tree of entries.
-static entry_list cleared_outside;
-static size_t link_count;
+typedef struct {
+  word key, target;
+} weak_link;
 
-static word slot_of(const entry *e) { return e->owner & ~(word)1; }
+static weak_link *places;
+static size_t table_size, link_count;
 
-static int compare_owners(const void *a, const void *b) {
-  word left = ((const entry *)a)->owner, right = ((const entry *)b)->owner;
-  return (left > right) - (left < right);
+static size_t home_of(word key) { return scramble(key) & (table_size - 1); }
+static weak_link *place_after(weak_link *l) { return l + 1 < places + table_size ? l + 1 : places; }
+static word slot_of(const weak_link *l) { return l->key & ~(word)1; }
+
+// Where it is, or where it would go.
+static weak_link *place_of(word key) {
+  weak_link *l = &places[home_of(key)];
+  while (l->key && l->key != key) l = place_after(l);
+  return l;
 }
 
-static entry *link_find(word slot, bool is_long) {
-  if (cell_at(slot)) return entry_find(&heap->entries, ENTRY_LINK, slot, slot + is_long);
-  entry **found = tfind(&(entry){.owner = slot + is_long}, &outside, compare_owners);
-  return found ? *found : NULL;
+static weak_link *link_find(word key) {
+  weak_link *l = link_count ? place_of(key) : NULL;
+  return l && l->key ? l : NULL;
 }
 
-static bool link_add(word slot, bool is_long, word target) {
-  entry *e =
-      entry_new(&heap->entries, ENTRY_LINK, cell_at(slot) ? slot : 0, slot + is_long, target);
-  if (e && !e->object && !tsearch(e, &outside, compare_owners)) {
-    entry_free(e);
+static bool resize_table(size_t count) {
+  weak_link *before = places, *end = places + table_size, *resized = calloc(count, sizeof *resized);
+  if (!resized) return false;
+  places = resized;
+  table_size = count;
+  for (const weak_link *l = before; l < end; l++)
+    if (l->key) *place_of(l->key) = *l;
+  free(before);
+  return true;
+}
+
+static bool link_add(word key, word target) {
+  if (4 * link_count >= 3 * table_size && !resize_table(size_max(2 * table_size, PLACES_LEAST)))
     return false;
-  }
-  link_count += e != NULL;
-  return e;
+  *place_of(key) = (weak_link){key, target};
+  POKE(link_count, link_count + 1);
+  if (cell_at(key)) bit_set(cells.space->awaited, granule_at(cells.space, key));
+  return true;
 }
 
-void link_remove(entry *e) {
-  if (!e->object) tdelete(e, &outside, compare_owners);
-  entry_free(e);
-  link_count--;
+// Later ones move back, so that no search ends early.
+static void link_remove(weak_link *gap) {
+  size_t mask = table_size - 1;
+  for (weak_link *l = place_after(gap); l->key; l = place_after(l)) {
+    if ((((size_t)(l - places) - home_of(l->key)) & mask) < ((size_t)(l - gap) & mask)) continue;
+    *gap = *l;
+    gap = l;
+  }
+  gap->key = 0;
+  POKE(link_count, link_count - 1);
 }
 
 static word slot_checked(void **slot) {
   if (!slot || (word)slot % WORD_BYTES)
-    die("a disappearing link must be an aligned word, and %p is not", (void *)slot);
+    abort_with("a disappearing link must be an aligned word, and %p is not", (void *)slot);
   return (word)slot;
 }
 
 static int link_register(void **slot, bool is_long, const void *target) {
+  word key = slot_checked(slot) + is_long;
+  if (GC_find_leak) return GC_UNIMPLEMENTED;
   lock();
-  entry *e = link_find(slot_checked(slot), is_long);
-  if (e) e->data = (word)target;
-  int status = e                                             ? GC_DUPLICATE
-               : link_add((word)slot, is_long, (word)target) ? GC_SUCCESS
-                                                             : GC_NO_MEMORY;
+  weak_link *l = link_find(key);
+  if (l) l->target = (word)target;
+  int status = l ? GC_DUPLICATE : link_add(key, (word)target) ? GC_SUCCESS : GC_NO_MEMORY;
   unlock();
   return status;
 }
 
 static int link_unregister(void **slot, bool is_long) {
   lock();
-  entry *e = (word)slot % WORD_BYTES ? NULL : link_find((word)slot, is_long);
-  if (e) link_remove(e);
+  weak_link *l = (word)slot % WORD_BYTES ? NULL : link_find((word)slot + is_long);
+  if (l) link_remove(l);
   unlock();
-  return e != NULL;
+  return l != NULL;
 }
 
 static int link_move(void **from, void **to, bool is_long) {
   lock();
-  entry *e = (word)from % WORD_BYTES ? NULL : link_find((word)from, is_long);
-  entry *other = link_find(slot_checked(to), is_long);
-  int status = !e ? GC_NOT_FOUND : other && other != e ? GC_DUPLICATE : GC_SUCCESS;
-  if (e && !other) {
-    word target = e->data;
-    link_remove(e);
-    if (!link_add((word)to, is_long, target)) must_have(NULL);
+  weak_link *l = (word)from % WORD_BYTES ? NULL : link_find((word)from + is_long);
+  weak_link *other = link_find(slot_checked(to) + is_long);
+  int status = !l ? GC_NOT_FOUND : other && other != l ? GC_DUPLICATE : GC_SUCCESS;
+  if (l && !other) {
+    word target = l->target;
+    link_remove(l);
+    link_add((word)to + is_long, target);  // There is room for it.
   }
   unlock();
   return status;
@@ -94,26 +115,44 @@ EXPORT int GC_unregister_long_link(void **slot) { return link_unregister(slot, t
 EXPORT int GC_move_disappearing_link(void **from, void **to) { return link_move(from, to, false); }
 EXPORT int GC_move_long_link(void **from, void **to) { return link_move(from, to, true); }
 
-// ---- In a collection
-
-// Finalization may yet revive the object that a slot is in, so such links go only at the end.
-static void clear_if_dead(void *are_long, entry *e) {
-  if (e->kind != ENTRY_LINK) return;
-  if (*(bool *)are_long && e->object && address_is_dead(e->object)) {
-    link_remove(e);
-  } else if ((e->owner & 1) == *(bool *)are_long && address_is_dead(e->data)) {
-    *(word *)slot_of(e) = 0;
-    if (e->object)
-      link_remove(e);
-    else
-      entry_list_add(&cleared_outside, e);
+void links_forget_within(word from, word to) {
+  const space *s = cells.space;
+  size_t end = granule_at(s, to);
+  for (size_t i = granule_at(s, from);
+       PEEK(link_count) && (i = bits_find(s->awaited, i, end, true)) < end; i++) {
+    lock();
+    bit_clear(s->awaited, i);
+    for (word slot = s->base + i * GRANULE; slot < s->base + (i + 1) * GRANULE;
+         slot += WORD_BYTES) {
+      link_unregister((void **)slot, false);
+      link_unregister((void **)slot, true);
+    }
+    unlock();
   }
 }
 
-void links_clear(bool are_long) {
-  if (link_count) entries_each(&heap->entries, clear_if_dead, &are_long);
+void links_each(void (*each)(word slot, word target)) {
+  for (const weak_link *l = places; l < places + table_size; l++)
+    if (l->key) each(slot_of(l), l->target);
 }
 
-void links_forget_cleared(void) {
-  for (entry *e; (e = entry_list_take(&cleared_outside));) link_remove(e);
+// ---- In a collection
+
+// Finalization may yet revive the object that a slot is in, so such links go only at the end.
+static bool link_is_spent(const weak_link *l, bool are_long) {
+  if (are_long && address_is_dead(slot_of(l))) return true;
+  if ((l->key & 1) != are_long || !address_is_dead(l->target)) return false;
+  *(word *)slot_of(l) = 0;
+  return true;
+}
+
+void links_clear(bool are_long) {
+  for (weak_link *l = places; link_count && l < places + table_size; l++)
+    while (l->key && link_is_spent(l, are_long)) link_remove(l);
+}
+
+void links_shrink(void) {
+  size_t count = table_size;
+  while (count > PLACES_LEAST && 16 * link_count < count) count /= 2;
+  if (count < table_size) resize_table(count);
 }

@@ -4,71 +4,31 @@
 
 #include <link.h>
 
-typedef struct {
-  word from, to;
-} range;
-
-// Sorted by `from`. Ranges may overlap.
-typedef struct {
-  range *items;
-  size_t count, capacity;
-} range_set;
-
 static range_set added, excluded;
 static bool was_cleared;
 
-static size_t first_from(const range_set *set, word from) {
-  size_t low = 0, high = set->count;
-  while (low < high) {
-    size_t middle = (low + high) / 2;
-    if (set->items[middle].from < from)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low;
-}
-
-static void range_add(range_set *set, word from, word to) {
-  if (from >= to) return;
+static void change_set(void (*change)(range_set *, word, word), range_set *set, word from,
+                       word to) {
   lock();
-  size_t i = first_from(set, from);
-  if (i < set->count && set->items[i].from == from) {
-    set->items[i].to = size_max(set->items[i].to, to);
-  } else {
-    if (set->count == set->capacity) {
-      set->capacity = 2 * set->capacity + 16;
-      set->items = must_have(realloc(set->items, set->capacity * sizeof(range)));
-    }
-    memmove(set->items + i + 1, set->items + i, (set->count++ - i) * sizeof(range));
-    set->items[i] = (range){from, to};
-  }
+  change(set, from, to);
   unlock();
 }
 
-EXPORT void GC_add_roots(word from, word to) { range_add(&added, from, to); }
-EXPORT void GC_exclude_static_roots(word from, word to) { range_add(&excluded, from, to); }
-
-// Only ranges that lie wholly inside go.
+EXPORT void GC_add_roots(word from, word to) { change_set(ranges_add, &added, from, to); }
 EXPORT void GC_remove_roots(word from, word to) {
-  lock();
-  size_t kept = first_from(&added, from), end = size_max(first_from(&added, to), kept);
-  for (size_t i = kept; i < end; i++)
-    if (added.items[i].to > to) added.items[kept++] = added.items[i];
-  if (kept < end)
-    memmove(added.items + kept, added.items + end, (added.count - end) * sizeof(range));
-  added.count -= end - kept;
-  unlock();
+  change_set(ranges_remove_within, &added, from, to);
+}
+EXPORT void GC_exclude_static_roots(word from, word to) {
+  change_set(ranges_add, &excluded, from, to);
+}
+EXPORT void GC_clear_exclusion_table(void) {
+  change_set(ranges_remove_within, &excluded, 0, UINTPTR_MAX);
 }
 
 EXPORT void GC_clear_roots(void) {
-  lock();
-  added.count = 0;
   was_cleared = true;
-  unlock();
+  GC_remove_roots(0, UINTPTR_MAX);
 }
-
-EXPORT void GC_clear_exclusion_table(void) { excluded.count = 0; }
 
 static void shade_unless_excluded(word from, word to) {
   for (const range *r = excluded.items; r < excluded.items + excluded.count && r->from < to; r++) {
@@ -86,18 +46,29 @@ static word relocated_end(const struct dl_phdr_info *library, word from, word to
   return from;
 }
 
+static bool is_data(const ElfW(Phdr) * h) { return h->p_type == PT_LOAD && (h->p_flags & PF_W); }
+
 // The program comes first.
 static int shade_library(struct dl_phdr_info *library, size_t, void *) {
   for (const ElfW(Phdr) *h = library->dlpi_phdr; h < library->dlpi_phdr + library->dlpi_phnum;
        h++) {
     word from = library->dlpi_addr + h->p_vaddr, to = from + h->p_memsz;
-    bool is_own = (word)&added - from < h->p_memsz;
-    if (h->p_type != PT_LOAD || !(h->p_flags & PF_W) || is_own) continue;
+    if (!is_data(h)) continue;
     if (!settings.has_static_roots ||
         settings.has_static_roots(library->dlpi_name, (void *)from, h->p_memsz))
       shade_unless_excluded(relocated_end(library, from, to), to);
   }
   return GC_no_dls;
+}
+
+static int holds_in_data(struct dl_phdr_info *library, size_t, void *address) {
+  for (const ElfW(Phdr) *h = library->dlpi_phdr; h < library->dlpi_phdr + library->dlpi_phnum; h++)
+    if (is_data(h) && (word)address - library->dlpi_addr - h->p_vaddr < h->p_memsz) return 1;
+  return 0;
+}
+
+EXPORT int GC_is_tmp_root(void *address) {
+  return !GC_no_dls && dl_iterate_phdr(holds_in_data, address);
 }
 
 static int run_once(struct dl_phdr_info *, size_t, void *run) {
@@ -106,22 +77,45 @@ static int run_once(struct dl_phdr_info *, size_t, void *run) {
 }
 
 // The loader holds its list for as long as the walk lasts, so no stopped thread can have it.
-void with_libraries_held(void (*run)(void)) { dl_iterate_phdr(run_once, (void *)run); }
+static void *hold_libraries(void *run) {
+  dl_iterate_phdr(run_once, run);
+  return NULL;
+}
 
-static void shade_uncollectable(void) {
-  size_t left = cells.uncollectable_pages;
-  FOR_EACH_PAGE(p, cells.space) {
-    if (!left) break;
-    if (!kind_is_uncollectable(cells.space->pages[p].kind)) continue;
-    left--;
-    FOR_EACH_CELL(cell, cells.space, p) shade_address(collector, cell);
+void with_roots_held(void (*run)(void)) {
+  ranges_sort(&excluded);
+  with_stack_top(hold_libraries, (void *)run);
+}
+
+static void shade_uncollectable(uint32_t p) {
+  const space *s = cells.space;
+  size_t end = (p + (s->pages[p].size_class ? s->pages[p].block_count : 1)) * BLOCK_BITMAP_WORDS;
+  for (size_t i = p * BLOCK_BITMAP_WORDS; i < end; i++)
+    for (uint64_t left = s->allocated[i] & ~s->mark[i]; left; left &= left - 1)
+      shade_address(collector, s->base + (i * 64 + lowest_bit(left)) * GRANULE);
+}
+
+static void shade_special_pages(void) {
+  FOR_EACH_SPECIAL_PAGE(p) {
+    unsigned kind = cells.space->pages[p].kind;
+    bool has_waited = kind_needs_stop(kind) && cycle_is_beside();
+    if (kind_is_uncollectable(kind)) shade_uncollectable(p);
+    if (!has_waited && !kinds[kind].marks_from_all) continue;
+    FOR_EACH_CELL(cell, cells.space, p) {
+      if (cell_is_used(cell) && (kinds[kind].marks_from_all || cell_is_marked(cell)))
+        shade_children(collector, cell);
+    }
   }
 }
 
-static void shade_now(word from, word to) { shade_range_now(collector, from, to); }
+static void shade_now(word from, word to) {
+  cells.scanned.roots += size_less(to, from);
+  shade_range_now(collector, from, to);
+}
 
 // The callback comes first, since what it marks without scanning must not be found before.
 void roots_shade(void) {
+  cells.scanned.roots = 0;
   edge_source = ROOT_CALLBACK;
   if (GC_push_other_roots) GC_push_other_roots();
   edge_source = ROOT_REGISTERED;
@@ -129,7 +123,8 @@ void roots_shade(void) {
   for (size_t i = 0; i < added.count; i++)
     shade_unless_excluded(added.items[i].from, added.items[i].to);
   edge_source = ROOT_PIN;
-  shade_uncollectable();
+  shade_special_pages();
+  toggles_shade();
   edge_source = ROOT_FINALIZATION;
   finalizers_shade_roots();
   edge_source = ROOT_STACK;

@@ -16,18 +16,35 @@ static void warn_on_stderr(char *format, word argument) { (void)fprintf(stderr, 
 
 EXPORT void GC_ignore_warn_proc(char *, word) {}
 
+int never_stop(void) { return 0; }
+
 client_settings settings = {.heap_most = SIZE_MAX,
+                            .bytes_per_finalizer = 10000,
+                            .should_stop = never_stop,
                             .suspend_signal = SIGPWR,
                             .restart_signal = SIGXCPU,
                             .warn = warn_on_stderr};
 
-int GC_all_interior_pointers = 1, GC_no_dls, GC_dont_gc, GC_finalize_on_demand, GC_parallel;
+int GC_all_interior_pointers = 1, GC_no_dls, GC_dont_gc, GC_finalize_on_demand, GC_parallel,
+    GC_find_leak, GC_full_freq = 19;
+unsigned long GC_time_limit = TIME_UNLIMITED;
+word GC_free_space_divisor = DEFAULT_DIVISOR;
 word GC_gc_no, GC_least_plausible_heap_addr, GC_greatest_plausible_heap_addr, GC_stackbottom;
 oom_fn GC_oom_fn = return_null;
 callback GC_finalizer_notifier, GC_push_other_roots = push_nothing;
 resize_fn GC_on_heap_resize;
 
 ACCESSORS(no_dls, GC_no_dls)
+ACCESSORS(find_leak, GC_find_leak)
+ACCESSORS(full_freq, GC_full_freq)
+ACCESSORS(time_limit, GC_time_limit)
+ACCESSORS(free_space_divisor, GC_free_space_divisor)
+ACCESSORS(allocd_bytes_per_finalizer, settings.bytes_per_finalizer)
+ACCESSORS(pages_executable, settings.is_executable)
+ACCESSORS(stop_func, settings.should_stop)
+ACCESSORS(on_thread_event, settings.on_thread_event)
+ACCESSORS(sp_corrector, settings.correct_stack_pointer)
+ACCESSORS(await_finalize_proc, settings.on_finalizable)
 ACCESSORS(finalize_on_demand, GC_finalize_on_demand)
 ACCESSORS(finalizer_notifier, GC_finalizer_notifier)
 ACCESSORS(oom_fn, GC_oom_fn)
@@ -66,9 +83,15 @@ EXPORT int GC_is_disabled(void) { return GC_dont_gc != 0; }
 
 EXPORT unsigned GC_get_version(void) { return 8 << 16 | 2 << 8 | 2; }
 
-EXPORT void GC_abort_on_oom(void) {
-  (void)fputs("ebb: out of memory\n", stderr);
-  exit(1);
+typedef struct {
+  unsigned long ms, ns;
+} time_limit;
+EXPORT time_limit GC_get_time_limit_tv(void) {
+  return (time_limit){GC_time_limit, settings.time_limit_ns};
+}
+EXPORT void GC_set_time_limit_tv(time_limit limit) {
+  GC_time_limit = limit.ms;
+  settings.time_limit_ns = limit.ns;
 }
 
 // ---- Hints. They are remembered, and change nothing that a client can rely on.
@@ -79,24 +102,22 @@ EXPORT void GC_abort_on_oom(void) {
 HINT(int, java_finalization, 1)  // What a finalizer can reach is always kept.
 HINT(int, dont_expand, 0)
 HINT(int, dont_precollect, 0)
-HINT(int, full_freq, 19)
-HINT(word, free_space_divisor, 3)
+
 HINT(word, max_retries, 0)
 HINT(word, non_gc_bytes, 0)
-HINT(unsigned long, time_limit, 999999)
+EXPORT int GC_use_entire_heap;
 static size_t least_allocated = 1;
-static int rate = 10, prior_attempts = 1;
+static int rate = 10, prior_attempts = 1, allows_manual_tracking;
+ACCESSORS(manual_vdb_allowed, allows_manual_tracking)
 ACCESSORS(min_bytes_allocd, least_allocated)
 ACCESSORS(rate, rate)
 ACCESSORS(max_prior_attempts, prior_attempts)
 ACCESSORS(thr_restart_signal, settings.restart_signal)  // Threads are restarted without one.
 
-EXPORT void GC_enable_incremental(void) { GC_init(); }
-EXPORT int GC_is_incremental_mode(void) { return 0; }
-EXPORT int GC_get_find_leak(void) { return 0; }
 EXPORT int GC_incremental_protection_needs(void) { return 0; }
 
-// Every displacement is valid, no store needs recording, and fork is always handled.
+// Every displacement is valid, no store needs recording, fork is always handled, and signal stacks
+// and finalizers' data are always found.
 EXPORT void GC_noop1(word) {}
 ALIAS(GC_register_displacement, GC_noop1);
 ALIAS(GC_change_stubborn, GC_noop1);
@@ -106,3 +127,9 @@ EXPORT void GC_atfork_prepare(void) {}
 ALIAS(GC_atfork_parent, GC_atfork_prepare);
 ALIAS(GC_atfork_child, GC_atfork_prepare);
 ALIAS(GC_start_performance_measurement, GC_atfork_prepare);
+ALIAS(GC_debug_register_displacement, GC_noop1);
+ALIAS(GC_debug_change_stubborn, GC_noop1);
+ALIAS(GC_debug_end_stubborn_change, GC_noop1);
+ALIAS(GC_register_altstack, GC_noop1);
+ALIAS(GC_push_finalizer_structures, GC_atfork_prepare);
+ALIAS(GC_deinit, GC_atfork_prepare);

@@ -25,7 +25,7 @@ void edge_record(word address) {
     size_t bytes = 2 * mapped_bytes + MIB;
     edges = edges ? mremap(edges, mapped_bytes, bytes, MREMAP_MAYMOVE)
                   : mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (edges == MAP_FAILED) die("no memory for the edges of a snapshot");
+    if (edges == MAP_FAILED) abort_with("no memory for the edges of a snapshot");
     mapped_bytes = bytes;
   }
   edges[edge_count++] = (edge){edge_source, cell};
@@ -46,12 +46,7 @@ static void stop_and_record(void) {
   mutators_resume();
 }
 
-static void *record_from_here(void *unused) {
-  with_libraries_held(stop_and_record);
-  return unused;
-}
-
-static void record_edges(pause_record *) { with_stack_top(record_from_here, NULL); }
+static void record_edges(pause_record *) { with_roots_held(stop_and_record); }
 
 static void find_cell_roots(graph *g) {
   for (root_kind kind = 0; kind < ROOT_KINDS; kind++) {
@@ -81,7 +76,8 @@ static graph_node describe_cell(word cell) {
   static struct {
     _Alignas(16) ebb_type type;
     char name[48];
-  } types[KINDS_MOST][SIZE_CLASSES];
+  }(*types)[SIZE_CLASSES];
+  if (!types) types = must_have(calloc(KINDS_MOST, sizeof *types));
   const page *home = page_around(cell);
   unsigned size_class = home->cell_bytes > CLASS_BYTES_MOST ? 0 : class_of(home->cell_bytes);
   ebb_type *type = &types[home->kind][size_class].type;
@@ -109,6 +105,7 @@ static void end_snapshot(void) {
 EXPORT int GC_ebb_snapshot(const char *path) {
   mutator_current();
   lock();
+  beside_wind_up();
   ebb_status status = snapshot_write(collector, &cell_graph, path);
   end_snapshot();
   if (status != EBB_OK) warn("ebb: no snapshot: %s\n", (word)ebb_error_message());
@@ -118,6 +115,7 @@ EXPORT int GC_ebb_snapshot(const char *path) {
 void snapshot_for_full_heap(void) {
   lock();
   bool is_wanted = *heap->recorder->oom_snapshot;
+  if (is_wanted) beside_wind_up();
   fail(EBB_ENOMEM, "the heap is full");
   snapshot_on_running_out(collector, &cell_graph);
   end_snapshot();

@@ -10,10 +10,11 @@ ebb_heap *heap;
 thread *collector;
 
 static pthread_mutex_t mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-static _Thread_local unsigned lock_depth;
+static word holder;  // Its thread pointer, which is quicker to get than thread-local storage.
+static unsigned lock_depth;
 
 void *must_have(void *memory) {
-  if (!memory) die("no memory for the collector's bookkeeping");
+  if (!memory) abort_with("no memory for the collector's bookkeeping");
   return memory;
 }
 
@@ -35,12 +36,21 @@ static size_t size_from_variable(const char *name) {
   return option_from_variable(name, "heap_max", "a size such as 64M").heap_max;
 }
 
+static word number_from_variable(const char *name) {
+  return option_from_variable(name, "stress", "a whole number").stress;
+}
+
 static void read_variables(void) {
   size_t most = size_from_variable("GC_MAXIMUM_HEAP_SIZE");
   int markers = option_from_variable("GC_MARKERS", "gc_threads", "from 1 to 64").gc_threads;
   if (most) settings.heap_most = most;
   if (markers > 0) settings.markers = (unsigned)markers;
   GC_dont_gc += secure_getenv("GC_DONT_GC") != NULL;
+  GC_find_leak |= secure_getenv("GC_FIND_LEAK") != NULL;
+  word divisor = number_from_variable("GC_FREE_SPACE_DIVISOR");
+  word milliseconds = number_from_variable("GC_PAUSE_TIME_TARGET");
+  if (divisor) GC_free_space_divisor = divisor;
+  if (milliseconds) GC_time_limit = milliseconds;
 }
 
 // The client is stopped while marking lasts, so by default every core marks.
@@ -55,17 +65,28 @@ static ebb_options choose_options(void) {
       settings.markers ? settings.markers : size_min(os_core_count(), MARKERS_WORTH_HAVING);
   if (!options.gc_threads)
     options.gc_threads = markers > 1 ? (int)size_min(markers - 1, WORKERS_MOST) : EBB_NONE;
+  settings.pause_ns = options.pause_ns;
   options.pause_ns = EBB_NONE;
   return options;
+}
+
+static int64_t release_on_worker(thread *t) {
+  return is_first_worker(t) && release_some() ? 0 : EBB_FOREVER;
+}
+
+// What is leaked at the very end would go unreported.
+static void report_last_leaks(void) {
+  if (GC_find_leak && !lock_is_held()) GC_gcollect();
 }
 
 static void start(void) {
   WITHOUT_CANCELLATION;
   read_variables();
   ebb_options options = choose_options();
-  static const front_end cells_front_end = {sizeof(ebb_heap), sizeof(thread), .step = cells_step};
+  static const front_end cells_front_end = {sizeof(ebb_heap), sizeof(marking_thread),
+                                            .step = cells_step, .worker_turn = release_on_worker};
   ebb_heap *h = heap_new(&cells_front_end, &options);
-  if (!h || recorder_create(h) != EBB_OK) die("%s", ebb_error_message());
+  if (!h || recorder_create(h) != EBB_OK) abort_with("%s", ebb_error_message());
   registry_change(&h->world, true);
   space *s = &h->space;
   s->is_checked = s->poisons = false;  // A conservative scan reads free cells too.
@@ -73,6 +94,7 @@ static void start(void) {
   pacer_set_least_goal(&h->pacer, size_from_variable("GC_INITIAL_HEAP_SIZE"));
   collector = must_have(thread_new(h));
   cells_prepare(s);
+  shared = must_have(calloc(KINDS_MOST, sizeof *shared));
   settings.stress = options.stress;
   settings.padding = GC_all_interior_pointers != 0;
   GC_parallel = (int)h->workers.wanted;
@@ -81,37 +103,42 @@ static void start(void) {
   heap = h;
   stop_prepare();
   mutators_prepare();
+  if (settings.pause_ns > 0 || secure_getenv("GC_ENABLE_INCREMENTAL")) GC_enable_incremental();
+  if (GC_find_leak) (void)atexit(report_last_leaks);
 }
 
 // The holder may be collecting, and waiting for this thread to stop, though its caller has blocked
 // every signal, as is usual around a fork.
 static NOINLINE void lock_contended(void) {
   sigset_t before;
-  stop_signal_unblock(&before);
+  bool may_be_stopped = self() != &nobody;
+  if (may_be_stopped) stop_signal_unblock(&before);
   pthread_mutex_lock(&mutex);
-  if (sigismember(&before, settings.suspend_signal)) pthread_sigmask(SIG_SETMASK, &before, NULL);
+  if (may_be_stopped && sigismember(&before, settings.suspend_signal))
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+bool lock_is_held(void) { return PEEK(holder) == (word)__builtin_thread_pointer(); }
+bool lock_is_nested(void) { return lock_depth > 1; }
+
 void lock_alone(void) {
-  if (lock_depth++ || pthread_mutex_trylock(&mutex) == 0) return;
-  if (self() == &nobody)
-    pthread_mutex_lock(&mutex);
-  else
-    lock_contended();
+  if (!lock_is_held() && pthread_mutex_trylock(&mutex) != 0) lock_contended();
+  POKE(holder, (word)__builtin_thread_pointer());
+  lock_depth++;
 }
 
 void lock(void) {
   lock_alone();
   if (UNLIKELY(!heap)) start();
-  collector->carrier = carrier_current();
+  carrier *known = self_if_cached()->carrier;
+  collector->carrier = known ? known : carrier_current();
 }
 
 void unlock(void) {
-  if (--lock_depth == 0) pthread_mutex_unlock(&mutex);
+  if (--lock_depth) return;
+  POKE(holder, 0);
+  pthread_mutex_unlock(&mutex);
 }
-
-bool lock_is_held(void) { return lock_depth > 0; }
-bool lock_is_nested(void) { return lock_depth > 1; }
 
 EXPORT void GC_init(void) {
   lock();

@@ -36,11 +36,17 @@ static word interrupted_stack_pointer(const ucontext_t *context) {
 #endif
 }
 
+static mutator *mutator_with_id(pthread_t id) {
+  mutator *m = mutators;
+  while (m && !pthread_equal(m->id, id)) m = m->next;
+  return m;
+}
+
 // Thread-local storage may call malloc, which a signal handler must not.
 static mutator *self_in_a_stop(void) {
   mutator *m = self_if_cached();
   if (m != &nobody) return m;
-  for (m = mutators; m && !pthread_equal(m->id, pthread_self());) m = m->next;
+  m = mutator_with_id(pthread_self());
   return m ? m : &nobody;
 }
 
@@ -60,7 +66,7 @@ static void on_stop_signal(int, siginfo_t *, void *context) {
   m->context_end = pointer - low < alternate.ss_size ? low + alternate.ss_size : pointer;
   POKE(m->stops_seen, stop);
   if (SEQ_ADD(running, UINT32_MAX) == 0) bell_ring(&all_stopped);
-  (void)WAIT_UNTIL(&resumed, SEQ_LOAD(stops) != stop, EBB_FOREVER);
+  (void)WAIT_UNTIL(&resumed, SEQ_LOAD(stops) != stop && !SEQ_LOAD(m->is_suspended), EBB_FOREVER);
   errno = saved;
 }
 
@@ -75,10 +81,17 @@ void stop_prepare(void) {
   // sigfillset leaves out the signal that cancels a thread, which would end it inside the handler.
   memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
   if (sigaction(settings.suspend_signal, &action, NULL) != 0)
-    die("signal %d cannot be used to stop threads", settings.suspend_signal);
+    abort_with("signal %d cannot be used to stop threads", settings.suspend_signal);
 }
 
-static bool must_stop(const mutator *m) { return m != self() && !m->is_blocking; }
+static bool must_stop(const mutator *m) {
+  return m != self() && !m->is_blocking && !m->is_suspended;
+}
+
+static void announce_each(collection_event event) {
+  for (const mutator *m = mutators; m && settings.on_thread_event; m = m->next)
+    if (must_stop(m)) settings.on_thread_event(event, (void *)m->id);
+}
 
 static void warn_of_late_threads(void) {
   for (const mutator *m = mutators; m; m = m->next)
@@ -95,7 +108,8 @@ void mutators_stop(void) {
   SEQ_ADD(stops, 1);
   for (const mutator *m = mutators; m; m = m->next)
     if (must_stop(m) && pthread_kill(m->id, settings.suspend_signal) != 0)
-      die("thread %d is registered with the collector, but cannot be signalled", m->os_id);
+      abort_with("thread %d is registered with the collector, but cannot be signalled", m->os_id);
+  announce_each(EVENT_THREAD_SUSPENDED);
   if (!count || WAIT_UNTIL(&all_stopped, !SEQ_LOAD(running), os_now() + 10 * SECOND)) return;
   warn_of_late_threads();
   (void)WAIT_UNTIL(&all_stopped, !SEQ_LOAD(running), EBB_FOREVER);
@@ -104,7 +118,10 @@ void mutators_stop(void) {
 void mutators_resume(void) {
   SEQ_ADD(stops, 1);
   bell_ring(&resumed);
+  announce_each(EVENT_THREAD_UNSUSPENDED);
 }
+
+bool mutators_are_stopped(void) { return SEQ_LOAD(stops) % 2 && marks_are_in_use(); }
 
 void stop_signal_unblock(sigset_t *before) {
   sigset_t stop_signal;
@@ -119,6 +136,15 @@ static bool is_between(word address, word low, word high) {
 
 void mutator_visit_stack(const mutator *m, void (*visit)(word from, word to)) {
   word base = m->is_main ? GC_stackbottom : m->base, low = m->native_low, high = m->native_high;
+  word corrected = m->top;
+  if (settings.correct_stack_pointer) settings.correct_stack_pointer(&corrected, (void *)m->id);
+  if (corrected != m->top) {
+    visit(m->top, m->context_end);
+    visit(is_between(corrected, low, high) ? size_max(corrected, os_stack_low_now(low, high))
+                                           : corrected,
+          base);
+    return;
+  }
   // The first thread's stack may since have grown past the limit that it had.
   if (!is_between(m->top, low, high) || !is_between(base - 1, low, high))
     low = os_stack_low_now(low, high);
@@ -129,4 +155,63 @@ void mutator_visit_stack(const mutator *m, void (*visit)(word from, word to)) {
   // It is on a signal stack, or on a coroutine's that the client must add as a root.
   visit(m->top, m->context_end);
   visit(low, base);
+}
+
+// ---- For the client
+
+EXPORT void GC_stop_world_external(void) {
+  lock();
+  mutators_stop();
+}
+
+EXPORT void GC_start_world_external(void) {
+  mutators_resume();
+  unlock();
+}
+
+void mutator_await_resumption(void) {
+  (void)WAIT_UNTIL(&resumed, !SEQ_LOAD(self()->is_suspended), EBB_FOREVER);
+}
+
+static void *suspend_self(void *unused) {
+  lock();
+  SEQ_STORE(self()->is_suspended, true);
+  unlock();
+  return unused;
+}
+
+static bool *suspension_of(pthread_t id) {
+  mutator *m = mutator_with_id(id);
+  return m ? &m->is_suspended : finished_thread_suspension(id);
+}
+
+static void set_suspended(pthread_t id, bool is_suspended) {
+  bool *flag = suspension_of(id);
+  if (flag) SEQ_STORE(*flag, is_suspended);
+}
+
+// The thread stays in the signal's handler when the others leave it, or in its blocking region.
+EXPORT void GC_suspend_thread(pthread_t id) {
+  if (pthread_equal(id, pthread_self())) {
+    if (self() != &nobody) GC_do_blocking(suspend_self, NULL);
+    return;
+  }
+  GC_stop_world_external();
+  set_suspended(id, true);
+  GC_start_world_external();
+}
+
+EXPORT void GC_resume_thread(pthread_t id) {
+  lock();
+  set_suspended(id, false);
+  bell_ring(&resumed);
+  unlock();
+}
+
+EXPORT int GC_is_thread_suspended(pthread_t id) {
+  lock();
+  const bool *flag = suspension_of(id);
+  bool is_suspended = flag && *flag;
+  unlock();
+  return is_suspended;
 }

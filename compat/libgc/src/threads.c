@@ -16,7 +16,7 @@ static pthread_key_t exit_key;
 // ---- Registration
 
 static void find_native_stack(word *low, word *high) {
-  if (!os_stack_bounds(low, high)) die("pthread_getattr_np cannot find this thread's stack");
+  if (!os_stack_bounds(low, high)) abort_with("pthread_getattr_np cannot find this thread's stack");
 }
 
 // With a `base` of 0, the whole stack counts.
@@ -25,6 +25,7 @@ static void mutator_join(word base) {
   m->buffers[KIND_ATOMIC] = m->common[KIND_ATOMIC];
   m->buffers[KIND_NORMAL] = m->common[KIND_NORMAL];
   m->id = pthread_self();
+  m->carrier = carrier_current();
   m->os_id = os_thread_id();
   find_native_stack(&m->native_low, &m->native_high);
   m->base = base ? base : m->native_high;
@@ -50,7 +51,8 @@ static void mutator_remove(mutator *m) {
 
 EXPORT int GC_unregister_my_thread(void) {
   mutator *m = self();
-  if (m == &nobody) die("GC_unregister_my_thread was called by a thread that is not registered");
+  if (m == &nobody)
+    abort_with("GC_unregister_my_thread was called by a thread that is not registered");
   pthread_setspecific(exit_key, NULL);
   lock();
   buffers_give_up(m);
@@ -62,7 +64,10 @@ EXPORT int GC_unregister_my_thread(void) {
 
 // A stop may come before the lock is had, and moves both bounds.
 static void set_blocking(bool is_blocking, word top, word context_end) {
-  lock();
+  for (lock(); self()->is_suspended; lock()) {
+    unlock();
+    mutator_await_resumption();
+  }
   self()->is_blocking = is_blocking;
   self()->top = top;
   self()->context_end = context_end;
@@ -167,10 +172,11 @@ EXPORT void *GC_call_with_gc_active(void *(*run)(void *), void *data) {
 
 // ---- The pthread wrappers
 
-// An object that a finished thread returned, until it is joined.
+// A finished thread and what it returned, until it is joined.
 typedef struct thread_result {
   pthread_t id;
   word object;
+  bool is_suspended;
   struct thread_result *next;
 } thread_result;
 static thread_result *results;
@@ -180,11 +186,16 @@ void thread_results_visit(void (*visit)(word from, word to)) {
     visit((word)&r->object, (word)(&r->object + 1));
 }
 
-// An `object` of 0 matches any.
-static void result_forget(pthread_t id, word object) {
+bool *finished_thread_suspension(pthread_t id) {
+  thread_result *r = results;
+  while (r && !pthread_equal(r->id, id)) r = r->next;
+  return r ? &r->is_suspended : NULL;
+}
+
+static void result_forget(pthread_t id, word object, bool is_any) {
   lock();
   thread_result **link = &results, *r;
-  while ((r = *link) && (!pthread_equal(r->id, id) || (object && r->object != object)))
+  while ((r = *link) && (!pthread_equal(r->id, id) || (!is_any && r->object != object)))
     link = &r->next;
   if (r) *link = r->next;
   unlock();
@@ -201,11 +212,11 @@ static bool is_joinable(void) {
 }
 
 static void *result_keep(void *object) {
-  result_forget(pthread_self(), 0);  // Of an earlier thread that no wrapper joined.
-  if (!cell_at((word)object) || !is_joinable()) return object;
+  result_forget(pthread_self(), 0, true);  // Of an earlier thread that no wrapper joined.
+  if (!is_joinable()) return object;
   thread_result *r = must_have(malloc(sizeof *r));
   lock();
-  *r = (thread_result){pthread_self(), (word)object, results};
+  *r = (thread_result){pthread_self(), (word)object, .next = results};
   results = r;
   unlock();
   return object;
@@ -241,12 +252,12 @@ EXPORT int GC_pthread_join(pthread_t id, void **result) {
   int error = pthread_join(id, &object);
   if (error) return error;
   if (result) *result = object;
-  if (object) result_forget(id, (word)object);
+  result_forget(id, (word)object, false);  // Another thread may have that id by now.
   return 0;
 }
 
 EXPORT int GC_pthread_detach(pthread_t id) {
-  result_forget(id, 0);
+  result_forget(id, 0, true);
   return pthread_detach(id);
 }
 
@@ -269,6 +280,7 @@ static void after_fork_in_child(void) {
     if (m != self()) mutator_remove(m);
   }
   if (self() != &nobody) self()->os_id = os_thread_id();
+  beside_after_fork();
   unlock();
 }
 
@@ -280,7 +292,7 @@ __attribute__((constructor(BEFORE_THE_HOST + 1))) static void prepare_process(vo
   is_prepared = true;
   if (pthread_key_create(&exit_key, on_thread_exit) != 0 ||
       pthread_atfork(lock_alone, unlock, after_fork_in_child) != 0)
-    die("no thread key or fork handler could be had for the collector");
+    abort_with("no thread key or fork handler could be had for the collector");
 }
 
 void mutators_prepare(void) {

@@ -14,7 +14,8 @@ enum {
   SLICE_WORDS = ARRAY_SLICE_BYTES / WORD_BYTES,
   RANGE_WORDS_MOST = SLICE_WORDS * SEGMENT_SLICES
 };
-enum { INDIRECT_DESCRIPTOR_BIAS = 16 };
+
+bool tallies_kept, marking_is_shared = true;
 
 static word gray_range(word from, size_t words) { return from | words << GRAY_TOP_SHIFT; }
 
@@ -24,6 +25,7 @@ static NOINLINE void shade_uncommon(thread *t, word address) {
   word cell = cell_at(address);
   if (!cell || cell_is_marked(cell) || !cell_is_used(cell)) return;
   cell_mark(cell);
+  if (tallies_kept) *kept_by(t) += page_around(cell)->cell_bytes;
   const cell_kind *kind = &kinds[page_around(cell)->kind];
   if (kind->descriptor || kind->adds_size) push_cell(t, cell | GRAY_DESCRIBED);
 }
@@ -35,11 +37,13 @@ typedef struct {
   const block_shape *shapes;
   uint64_t *mark;
   thread *thread;
+  bool is_shared, tallies;
 } tracer;
 
 ALWAYS_INLINE tracer tracer_of(thread *t) {
   const space *s = t->space;
-  return (tracer){s->base, PEEK(s->top) * BLOCK_BYTES, cells.shapes, s->mark, t};
+  return (tracer){s->base, PEEK(s->top) * BLOCK_BYTES, cells.shapes, s->mark,
+                  t,       marking_is_shared,          tallies_kept};
 }
 
 ALWAYS_INLINE void shade_word(tracer tr, word address, bool is_root) {
@@ -55,7 +59,11 @@ ALWAYS_INLINE void shade_word(tracer tr, word address, bool is_root) {
   size_t index = cell / GRANULE;
   if (bit_test(tr.mark, index) || (is_root && !bit_test(cells.space->allocated, index))) return;
   // relaxed: two markers may both scan the cell, and nothing writes to it.
-  __atomic_fetch_or(&tr.mark[index / 64], bit_of(index), __ATOMIC_RELAXED);
+  if (tr.is_shared)
+    __atomic_fetch_or(&tr.mark[index / 64], bit_of(index), __ATOMIC_RELAXED);
+  else
+    bit_set(tr.mark, index);
+  if (UNLIKELY(tr.tallies)) *kept_by(tr.thread) += shape->words * WORD_BYTES;
   if (!(shape->place & 1)) return;
   word item = gray_range(tr.base + cell, shape->words);
   stack *gray = &tr.thread->gray[CYCLE_FULL];
@@ -90,7 +98,29 @@ static void push_range(thread *t, word from, word to, word tag) {
   }
 }
 
-void shade_range(thread *t, word from, word to) { push_range(t, from, to, GRAY_ROOTS); }
+// It may be unmapped once the program runs again.
+void shade_range(thread *t, word from, word to) {
+  cells.scanned.roots += size_less(to, from);
+  if (cycle_is_beside())
+    shade_range_now(t, from, to);
+  else
+    push_range(t, from, to, GRAY_ROOTS);
+}
+
+void shade_marked_in_block(thread *t, uint32_t block) {
+  const space *s = cells.space;
+  uint32_t p = s->page_of[block];
+  size_t bytes = s->pages[p].cell_bytes;
+  word from = block_start(s, block), to = size_min(from + BLOCK_BYTES, page_cells_end(s, p));
+  word cell = from - (from - page_first_cell(s, p)) % bytes;
+  if (from >= to ||
+      (!cell_is_marked(cell) && !bits_count(s->mark, granule_at(s, from), granule_at(s, to))))
+    return;
+  for (word start = cell; cell < to; start = cell += bytes) {
+    while (cell < to && cell_is_marked(cell)) cell += bytes;
+    push_range(t, size_max(start, from), size_min(cell, to), 0);
+  }
+}
 
 void shade_described(thread *t, word start, size_t bytes, word descriptor) {
   const word *slots = (const word *)start;
@@ -106,7 +136,8 @@ void shade_described(thread *t, word start, size_t bytes, word descriptor) {
     case DESCRIPTOR_PROC: {
       // The marker stands in for the mark stack, which procedures only pass on.
       mark_proc proc = mark_procs[rest / 4 % PROCS_MOST];
-      if (!proc) die("the object at %p names a mark procedure that does not exist", (void *)start);
+      if (!proc)
+        abort_with("the object at %p names a mark procedure that does not exist", (void *)start);
       proc(start, (word)t, (word)(t + 1), rest / 4 / PROCS_MOST);
       break;
     }
@@ -119,8 +150,10 @@ void shade_described(thread *t, word start, size_t bytes, word descriptor) {
   }
 }
 
+// One that has to wait for a stop is scanned in the next, as all that are marked are.
 void shade_children(thread *t, word cell) {
   const page *home = page_around(cell);
+  if (kind_needs_stop(home->kind) && cycle_is_beside() && !mutators_are_stopped()) return;
   shade_described(t, cell, home->cell_bytes, page_descriptor(home));
 }
 
@@ -174,8 +207,15 @@ static void rescan_cells(marker *m, uint32_t p) {
 }
 
 bool cells_step(thread *t, cycle_kind kind, int64_t deadline) {
-  static const scanner conservative = {.drain = drain_cells, .rescan = rescan_cells};
-  return mark_step(&(marker){t, kind, .deadline = deadline}, &conservative);
+  static const scanner conservative = {drain_cells, rescan_cells, find_written, find_more_written};
+
+  marker m = {t, kind, .deadline = deadline};
+  if (marks_are_being_copied()) return scan_for_writes();
+  if (t->space->phase == PHASE_MARKING) return mark_step(&m, &conservative);
+  bool worked = false;
+  while (os_now() < deadline && !thread_should_yield(t) && cells_sweep_some(settings.stress))
+    worked = true;
+  return worked;
 }
 
 // ---- For mark procedures, and for GC_push_other_roots
@@ -186,7 +226,8 @@ EXPORT word GC_mark_and_push(word address, word stack_top, word, void **) {
 }
 
 static thread *collector_if_marking(const char *call) {
-  if (!is_marking() && !records_edges) die("%s was called outside a collection's marking", call);
+  if (!marks_are_in_use() && !records_edges)
+    abort_with("%s was called outside a collection's marking", call);
   return collector;
 }
 
@@ -204,12 +245,29 @@ EXPORT void GC_push_conditional(word from, word to, int) { GC_push_all(from, to)
 // Between collections the last one's marks are the `allocated` bits, and the next starts afresh.
 EXPORT void GC_set_mark_bit(word address) {
   word cell = cell_at(address);
-  if (!cell || !is_marking() || !cell_is_used(cell)) return;
+  if (!cell || !marks_are_in_use() || !cell_is_used(cell)) return;
   if (!kind_is_uncollectable(page_around(cell)->kind))
     cell_mark(cell);  // Those are always scanned.
 }
 
 EXPORT int GC_is_marked(word address) {
   word cell = cell_at(address);
-  return cell && (is_marking() ? cell_is_marked(cell) : cell_is_used(cell));
+  return cell && (marks_are_in_use() ? cell_is_marked(cell) : cell_is_used(cell));
+}
+
+EXPORT void GC_clear_mark_bit(word address) {
+  word cell = cell_at(address);
+  if (cell && marks_are_in_use()) cell_unmark(cell);
+}
+
+EXPORT void GC_enumerate_reachable_objects_inner(void (*each)(void *, size_t, void *), void *data) {
+  const space *s = cells.space;
+  if (!s) return;
+  if (s->phase == PHASE_SWEEPING) beside_wind_up();
+  FOR_EACH_PAGE(p, s) {
+    FOR_EACH_CELL(cell, s, p) {
+      if (marks_are_in_use() ? cell_is_marked(cell) : cell_is_old(s, cell))
+        each((void *)cell, step_, data);
+    }
+  }
 }

@@ -1,8 +1,6 @@
 // Statistics. Memory that has gone back to the system is no part of the heap, so none is unmapped.
 #include "libgc.h"
 
-#include <stdio.h>
-
 // The layout is part of the ABI.
 typedef struct {
   word heap, free, unmapped, since_collection, before_collection, uncollected, collections;
@@ -12,6 +10,8 @@ typedef struct {
 static usage usage_now(void) {
   if (!heap) return (usage){0};
   lock();
+  static size_t obtained;  // The most that it has been seen to have.
+  obtained = size_max(obtained, size_max(space_committed_bytes(&heap->space), heap_bytes()));
   size_t before = PEEK(heap->world.allocated_bytes);
   usage now = {.heap = heap_bytes(),
                .free = heap_bytes() - space_occupied(&heap->space),
@@ -23,7 +23,7 @@ static usage usage_now(void) {
                .reclaimed = cells.reclaimed_bytes,
                .reclaimed_before = cells.reclaimed_before,
                .freed = bytes_freed() - cells.freed_before,
-               .obtained = size_max(space_committed_bytes(&heap->space), heap_bytes())};
+               .obtained = obtained};
   unlock();
   return now;
 }
@@ -65,17 +65,3 @@ EXPORT size_t GC_get_prof_stats(void *stats, size_t bytes) {
   return size_min(bytes, sizeof now);
 }
 ALIAS(GC_get_prof_stats_unsafe, GC_get_prof_stats);
-
-EXPORT void GC_dump(void) {
-  WITHOUT_CANCELLATION;
-  lock();
-  (void)printf("ebb: %zu collections, %zu bytes of heap, %zu live at the last\n", (size_t)GC_gc_no,
-               heap_bytes(), cells.space->swept_live_bytes);
-  FOR_EACH_PAGE(first, cells.space) {
-    const page *p = &cells.space->pages[first];
-    (void)printf("%p: kind %d, %d cells of %zu bytes, %d live\n",
-                 (void *)block_start(cells.space, first), p->kind, p->cell_count, p->cell_bytes,
-                 p->old_count);
-  }
-  unlock();
-}

@@ -2,7 +2,7 @@
 set(ebb_run ${CMAKE_CURRENT_BINARY_DIR}/../ebb-run)
 
 add_library(libgc_plugin MODULE plugin.c)
-foreach(name allocation finalization host marking threads)
+foreach(name allocation beside debug extras finalization host marking threads thrift)
   add_executable(libgc_${name}_test ${name}_test.c client.c)
   target_link_libraries(libgc_${name}_test PRIVATE ebb_test_support gc)
   target_compile_definitions(libgc_${name}_test PRIVATE PLUGIN="$<TARGET_FILE:libgc_plugin>")

@@ -79,7 +79,7 @@ CLIENT_TEST(aligned_objects_are_aligned) {
   for (size_t alignment = 8; alignment <= MIB; alignment *= 2) {
     assert_int_equal(GC_posix_memalign(&object, alignment, 40), 0);
     assert_int_equal((uintptr_t)object % alignment, 0);
-    assert_ptr_equal(GC_base((char *)object + 40), GC_base(object));
+    assert_ptr_equal(GC_base((char *)object + 40), object);
     GC_free(object);
   }
   assert_int_equal(GC_posix_memalign(&object, 24, 40), EINVAL);

@@ -16,19 +16,24 @@ void leave_no_trace(void (*make)(void)) {
 
 void *watch(char letter, void *object) {
   if (!links) require((links = calloc(LETTERS, sizeof *links)));
+  GC_unregister_disappearing_link(&links[(int)letter]);
   links[(int)letter] = object;
   require(GC_general_register_disappearing_link(&links[(int)letter], object) == GC_SUCCESS);
   return object;
 }
 
-const char *survivors(void) {
+const char *watched(void) {
   static char letters[LETTERS];
   char *end = letters;
-  GC_gcollect();
   for (int letter = 1; letter < LETTERS; letter++)
     if (links[letter]) *end++ = (char)letter;
   *end = 0;
   return letters;
+}
+
+const char *survivors(void) {
+  GC_gcollect();
+  return watched();
 }
 
 void *churn(size_t bytes) {

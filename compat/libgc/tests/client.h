@@ -7,10 +7,13 @@
 #define GC_THREADS
 #define GC_NO_THREAD_REDIRECTS
 #include <gc.h>
+#include <gc/gc_disclaim.h>
+#include <gc/gc_gcj.h>
 #include <gc/gc_inline.h>
 #include <gc/gc_mark.h>
 #include <gc/gc_pthread_redirects.h>
 #include <gc/gc_typed.h>
+#include <gc/javaxfc.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,7 +36,8 @@ void leave_no_trace(void (*make)(void));
 
 // Watches an object through a disappearing link, under a letter. Returns the object.
 void *watch(char letter, void *object);
-const char *survivors(void);  // Collects, and spells the letters of those that are left.
+const char *watched(void);    // Spells the letters of those that are left.
+const char *survivors(void);  // The same, after a collection.
 
 void *churn(size_t bytes);  // Allocates that much garbage, of several sizes and kinds.
 

@@ -6,6 +6,7 @@ Usage: command_test.py BUILD_FOLDER MANUAL
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,17 @@ from pathlib import Path
 BUILD, MANUAL = map(Path, sys.argv[1:])
 EBB_RUN = BUILD / "ebb-run"
 HOARD = "(define (hoard list) (hoard (cons (make-vector 999) list))) (hoard '())"
+PROGRAM = """#include <gc.h>
+int heap, lock;
+int *volatile kept;
+__attribute__((noinline)) void make(void) { *(kept = GC_MALLOC(4)) = 7; }
+int main(void) {
+  make();
+  GC_gcollect();
+  for (int i = 0; i < 1000; i++) *(int *)GC_MALLOC(4) = 0;
+  return *kept != 7;
+}
+"""
 
 
 def run(*argv: str | Path, **env: str) -> "subprocess.CompletedProcess[str]":
@@ -34,7 +46,7 @@ class Command(unittest.TestCase):
 
     def test_once_installed_it_finds_its_library_or_says_so(self) -> None:
         self.assertEqual(run("cmake", "--install", BUILD, "--prefix", self.folder).returncode, 0)
-        [library] = self.folder.rglob("libgc*")
+        [library] = self.folder.rglob("libgc.so.1")
         self.assertEqual(library.parent.name, "ebb")
         link = self.folder / "link"
         link.symlink_to("bin/ebb-run")
@@ -42,9 +54,43 @@ class Command(unittest.TestCase):
         library.unlink()
         self.assertIn("libgc.so.1 is missing", run(link, "true").stderr)
 
+    def build(self, *flags: str | Path) -> Path:
+        source, program = self.folder / "main.c", self.folder / "main"
+        source.write_text(PROGRAM)
+        self.assertEqual(run("cc", source, "-o", program, *flags).stderr, "")
+        return program
+
+    def test_a_program_builds_against_either_library(self) -> None:
+        run("cmake", "--install", BUILD, "--prefix", self.folder)
+        [package] = self.folder.rglob("bdw-gc.pc")
+        flags = run("pkg-config", "--libs", "bdw-gc", PKG_CONFIG_PATH=str(package.parent)).stdout
+        for libraries in shlex.split(flags), [str(package.parent / "libgc.a")]:
+            result = run(self.build(*libraries), EBB_OPTIONS="log=stdout")
+            self.assertIn("full 1 (request)", result.stdout)
+            self.assertEqual(result.returncode, 0)
+
+    def test_it_overrules_a_path_that_is_built_into_the_program(self) -> None:
+        boehm = Path(run("cc", "-print-file-name=libgc.so.1").stdout.strip()).parent
+        program = self.build("-lgc", f"-Wl,--disable-new-dtags,-rpath,{boehm}")
+        self.assertIn("full 1", run(EBB_RUN, program, EBB_OPTIONS="log=stdout").stdout)
+
+    def test_it_says_when_it_can_have_no_effect(self) -> None:
+        program = self.build("-l:libgc.a")
+        self.assertIn("has a collector built in", run(EBB_RUN, program).stderr)
+        program.chmod(0o4755)
+        self.assertIn("is setuid", run(EBB_RUN, program).stderr)
+        self.assertIn("linked statically", run(EBB_RUN, "/sbin/ldconfig", "--version").stderr)
+
+    def test_every_function_of_boehms_is_exported(self) -> None:
+        def functions(library: str | Path) -> set[str]:
+            return set(re.findall(r" T (\w+)", run("nm", "-D", library).stdout))
+        boehm = functions(run("cc", "-print-file-name=libgc.so.1").stdout.strip())
+        self.assertIn("GC_malloc", boehm)
+        self.assertEqual(boehm - functions(BUILD / "lib" / "libgc.so.1"), set())
+
     def test_the_manual_lists_exactly_what_is_exported(self) -> None:
         exported = run("nm", "-Dj", "--defined-only", BUILD / "lib" / "libgc.so.1").stdout.split()
-        section = MANUAL.read_text().partition("### Exported")[2].partition("### Not")[0]
+        section = MANUAL.read_text().partition("### Exported")[2].partition("\n## ")[0]
         listed = {"GC_" + name for row in re.findall(r"(?m)^\|.*", section)
                   for name in re.findall(r"`([\w*]+)`", row)}
         self.assertEqual(set(exported), {name.replace("*", verb) for name in listed

@@ -1,0 +1,314 @@
+// Cycles that mark and sweep beside the program, which has no barriers. Instead the kernel says
+// which pages it has written, and the marked cells on those are scanned again.
+//
+//   beside_try_start   workers protect the heap. A young cycle takes the last one's marks for its
+//   own. try_to_end_marking a pause shades the roots and what has been written. If it has no time
+//   to trace
+//     cells_step       all that, workers go on, take what is written meanwhile, and it is tried
+//     again.
+//   end_sweeping       once workers have swept
+//
+// Pauses are taken by whichever thread allocates. The client's mark procedures run only in those.
+//
+// Invariant: a marked cell that points at an unmarked one is gray, or on a page that has been
+// written since it was last reported, or on a block that is owed a chore, or of a kind that needs a
+// stop. So marking is over when a pause finds none of those left. Between cycles the same holds for
+// `old`.
+#include "libgc.h"
+
+#define DEFAULT_GOAL_NS (5 * MILLISECOND)  // To scan the page tables of a gigabyte takes about one.
+#define SCANNED_PER_STEP (32 * MIB)        // Under half a millisecond, if all of it was written.
+enum {
+  BLOCKS_PER_STEP = 8,
+  FEW_BLOCKS = 256,  // Written during a round, which a pause can then scan.
+  // After so many pauses the program has to help, and each as many again it gets twice as long.
+  PATIENT_ATTEMPTS = 4,
+  RUNAWAY_HEADROOMS = 2,  // Past the goal by so many, a thread sees the cycle through.
+};
+
+static struct {
+  bool is_running, is_young;
+  unsigned attempts;  // To end marking.
+  int64_t paused_at;
+  bool old_is_tracked;  // The invariant holds for it, so the next cycle may be young.
+  unsigned youngs;      // In a row.
+  size_t lead[2];       // What was allocated during the last full cycle, and young one.
+  size_t taken_at_start;
+  int64_t stop_ns;  // What the last pause took before it could trace anything.
+  const char *excuse;
+} beside;
+
+// A round goes through the heap for written pages. Its lock is only tried.
+static struct {
+  spinlock lock;
+  size_t cursor, end;    // In bytes from the heap's base.
+  bool is_first;         // Of its cycle. No cell is scanned until it is over.
+  bool may_repeat;       // Changes in pauses.
+  size_t found, before;  // Written blocks, in this round and the one before.
+} writing;
+
+bool cycle_is_beside(void) { return beside.is_running; }
+const char *beside_take_excuse(void) { return SEQ_SWAP(beside.excuse, NULL); }
+
+// ---- Written pages
+
+static void begin_round(void) {
+  writing.before = writing.found;
+  writing.found = 0;
+  POKE(writing.cursor, 0);
+  POKE(writing.end, PEEK(cells.space->top) * BLOCK_BYTES);
+}
+
+static bool round_is_over(void) { return LOAD_ACQUIRE(writing.cursor) >= PEEK(writing.end); }
+
+static void note_written(word from, word to) {
+  space *s = cells.space;
+  if (writing.is_first && !beside.is_young) return;
+  for (uint32_t b = block_at(s, from); b < block_at(s, to); b++) {
+    if (!(LOAD_ACQUIRE(s->flags[b]) & PAGE_TRACED)) continue;
+    const page *home = &s->pages[s->page_of[b]];
+    writing.found++;
+    if (page_descriptor(home) == home->cell_bytes)
+      chore_add(s, CHORE_CHANGED, b);
+    else if (page_descriptor(home))
+      chore_add(s, CHORE_RESCAN_FULL, s->page_of[b]);
+  }
+}
+
+static bool try_lock_round(void) { return !SEQ_SWAP(writing.lock.held, 1); }
+
+bool scan_for_writes(void) {
+  const space *s = cells.space;
+  if (round_is_over() || !try_lock_round()) return false;
+  size_t from = writing.cursor, to = size_min(from + SCANNED_PER_STEP, writing.end);
+  if (from < to && writing.is_first && beside.is_young)
+    memcpy(s->mark + from / GRANULE / 64, s->old + from / GRANULE / 64, (to - from) / GRANULE / 8);
+  if (from < to) writes_take(s->base + from, s->base + to, note_written);
+  if (from < to) STORE_RELEASE(writing.cursor, to);
+  spin_unlock(&writing.lock);
+  return true;
+}
+
+bool marks_are_being_copied(void) {
+  return beside.is_running && writing.is_first && !round_is_over();
+}
+
+bool find_written(marker *m) {
+  if (!beside.is_running) return false;
+  if (scan_for_writes()) return true;
+  int count = 0;
+  for (uint32_t b;
+       count < BLOCKS_PER_STEP && (b = chore_take(cells.space, CHORE_CHANGED)) != NO_PAGE; count++)
+    shade_marked_in_block(m->thread, b);
+  return count;
+}
+
+// Rounds go on while each leaves the next, and so the pause, much less to do.
+bool find_more_written(marker *) {
+  if (!writing.may_repeat || SEQ_LOAD(heap->progress[CYCLE_FULL].steppers) > 1 || !try_lock_round())
+    return false;
+  bool repeats =
+      round_is_over() && writing.found > FEW_BLOCKS && writing.found < writing.before / 4 * 3;
+  if (repeats) begin_round();
+  spin_unlock(&writing.lock);
+  return repeats;
+}
+
+// ---- Starting
+
+static int64_t pause_goal(void) {
+  if (settings.pause_ns) return settings.pause_ns == EBB_NONE ? EBB_FOREVER : settings.pause_ns;
+  if (GC_time_limit >= TIME_UNLIMITED) return DEFAULT_GOAL_NS;
+  return (int64_t)(GC_time_limit * MILLISECOND + settings.time_limit_ns) + 1;
+}
+
+// Not while most of what is allocated survives, or once half of the headroom has grown old.
+static bool next_may_be_young(void) {
+  const pacer *p = &heap->pacer;
+  return beside.old_is_tracked && (int)beside.youngs < GC_full_freq &&
+         2 * cells.reclaimed_bytes > heap->full.taken_before &&
+         2 * size_less(heap->space.swept_live_bytes, p->live) < size_less(p->goal, p->live);
+}
+
+// Marking takes at worst about a nanosecond for each byte.
+static bool one_pause_will_do(void) {
+  const cycle_history *full = &heap->pacer.cycles[CYCLE_FULL];
+  size_t doubtful = 2 * cells.reclaimed_bytes > heap->full.taken_before ? 0 : cells.taken_bytes;
+  return full->work_ns + (int64_t)doubtful < work_within_goal(heap->pause_goal);
+}
+
+size_t beside_lead(void) {
+  if (one_pause_will_do()) return 0;
+  size_t lead = beside.lead[next_may_be_young()],
+         half = size_less(heap->pacer.goal, heap->pacer.live) / 2;
+  return lead ? size_min(lead + lead / 4, half) : half;
+}
+
+bool beside_try_start(pause_cause cause, bool insists) {
+  if (!settings.wants_short_pauses || !collection_is_allowed()) return false;
+  POKE(heap->pause_goal, pause_goal());
+  beside.excuse = NULL;
+  if (heap->pause_goal == EBB_FOREVER || (!insists && one_pause_will_do())) return false;
+  beside.excuse = objects_are_checked() ? "checking objects" : writes_begin_tracking();
+  beside.old_is_tracked &= !beside.excuse;
+  if (beside.excuse) return false;
+  WITHOUT_CANCELLATION;
+  announce(EVENT_START);
+  if (!heap->workers.were_started) workers_start(heap);
+  pause_record p;
+  pause_begin(&p, collector, cause);
+  beside.is_young = next_may_be_young();
+  beside.is_running = writing.is_first = true;
+  beside.attempts = 0;
+  beside.taken_at_start = cells.taken_bytes;
+  beside.old_is_tracked = writing.may_repeat = false;
+  cycle_begin(&p, beside.is_young);
+  begin_round();
+  pause_release(&p);
+  return true;
+}
+
+// ---- Pauses
+
+// It gets at least as long as the roots took, or it might never be enough.
+static bool mark_within_goal(void) {
+  int64_t now = os_now();
+  beside.stop_ns = now - beside.paused_at;
+  if (!beside.attempts && !beside.is_young) return false;
+  int64_t left = work_within_goal(heap->pause_goal) - beside.stop_ns,
+          budget = left > beside.stop_ns ? left : beside.stop_ns;
+  begin_round();
+  cycle_step(collector, CYCLE_FULL,
+             deadline_after(now, budget << size_min(beside.attempts / PATIENT_ATTEMPTS, 16)));
+  return round_is_over() && !heap->space.chore_count[CHORE_CHANGED] &&
+         !mark_has_gray(heap, CYCLE_FULL) && !writes_lost();
+}
+
+static void try_to_end_marking(void) {
+  prepare_to_stop();
+  pause_record p;
+  pause_begin(&p, collector, CAUSE_PROGRESS);
+  beside.paused_at = p.start;
+  writing.is_first = writing.may_repeat = false;
+  size_t taken = cells.taken_bytes;
+  if (stop_and_mark(mark_within_goal)) {
+    beside.lead[beside.is_young] = size_less(taken, beside.taken_at_start) + 1;
+  } else {
+    beside.attempts++;
+    writing.may_repeat = true;
+    writing.before = SIZE_MAX;  // So that there is a round before the next attempt.
+    writing.found = SIZE_MAX / 2;
+    heap->progress[CYCLE_FULL].is_ripe = false;
+  }
+  if (2 * beside.stop_ns > os_now() - p.start)
+    p.excuse = "stopping threads, and their roots and mark procedures";
+  pause_release(&p);
+}
+
+static void end_sweeping(void) {
+  pause_record p;
+  pause_begin(&p, collector, CAUSE_PROGRESS);
+  while (cells_sweep_some(settings.stress)) {
+  }
+  beside.is_running = false;
+  beside.old_is_tracked = true;
+  beside.youngs = beside.is_young ? beside.youngs + 1 : 0;
+  cycle_end(&p, heap->progress[CYCLE_FULL].work_ns);
+  pause_release(&p);
+  cycle_tidy();
+}
+
+void beside_wind_up(void) {
+  if (!beside.is_running) return;
+  if (heap->space.phase == PHASE_SWEEPING) {
+    end_sweeping();
+    return;
+  }
+  pause_record p;
+  pause_begin(&p, collector, CAUSE_PROGRESS);
+  beside.is_running = writing.may_repeat = false;
+  cycle_abandon();
+  pause_release(&p);
+}
+
+void beside_after_fork(void) {
+  writing.lock = (spinlock){0};
+  writes_after_fork();
+}
+
+// ---- The program's share
+
+static bool is_ripe(void) {
+  return PEEK(heap->progress[CYCLE_FULL].is_ripe) &&
+         (heap->space.phase == PHASE_SWEEPING || round_is_over());
+}
+
+static void help_until(int64_t deadline) {
+  int64_t start = os_now();
+  if (!is_ripe()) POKE(heap->progress[CYCLE_FULL].is_ripe, false);
+  while (!is_ripe() && os_now() < deadline) {
+    if (cycle_step(collector, CYCLE_FULL, deadline) || cycle_check_ripe(heap, CYCLE_FULL)) continue;
+    os_yield();  // Whoever has the work may be waiting for this core.
+  }
+  count_delay(heap, DELAY_BY_PACING, os_now() - start);
+}
+
+static double overshoot(void) {
+  const pacer *p = &heap->pacer;
+  return (double)size_less(usage_with(0).occupied, p->goal) /
+         (double)(size_less(p->goal, p->live) + 1);
+}
+
+// Sweeping is little work, and what is allocated meanwhile may have to have new pages.
+static int64_t help_owed(bool insists) {
+  int64_t most = work_within_goal(heap->pause_goal);
+  if (heap->space.phase == PHASE_SWEEPING) return insists ? most : time_min(SLICE_NS, most);
+  if (overshoot() > RUNAWAY_HEADROOMS) return EBB_FOREVER;
+  if (insists || beside.attempts >= PATIENT_ATTEMPTS) return most;
+  if (!overshoot() && PEEK(heap->workers.count)) return 0;
+  return time_min((int64_t)slices_per_payment(overshoot()) * SLICE_NS, most);
+}
+
+void beside_keep_pace(bool insists) {
+  if (!collection_is_allowed()) return;
+  WITHOUT_CANCELLATION;
+  if (heap->space.phase == PHASE_MARKING && writes_lost()) {
+    pause_cause cause = heap->full.cause;
+    beside_wind_up();
+    beside.excuse = writes_begin_tracking();
+    collect(cause, never_stop);
+    return;
+  }
+  if (!is_ripe()) {
+    int64_t owed = help_owed(insists);
+    if (owed)
+      help_until(deadline_after(os_now(), owed));
+    else if (PEEK(heap->progress[CYCLE_FULL].is_ripe)) {
+      POKE(heap->progress[CYCLE_FULL].is_ripe, false);
+      workers_wake(heap);
+    }
+    return;
+  }
+  if (heap->space.phase == PHASE_SWEEPING)
+    end_sweeping();
+  else
+    try_to_end_marking();
+}
+
+// ---- The client's calls
+
+EXPORT void GC_enable_incremental(void) {
+  lock();
+  settings.wants_short_pauses |= !GC_find_leak && !secure_getenv("GC_DISABLE_INCREMENTAL");
+  if (settings.wants_short_pauses) POKE(heap->pause_goal, pause_goal());
+  unlock();
+}
+
+EXPORT int GC_is_incremental_mode(void) { return settings.wants_short_pauses; }
+
+EXPORT void GC_start_incremental_collection(void) {
+  mutator_current();
+  lock();
+  if (!beside.is_running) beside_try_start(CAUSE_REQUEST, true);
+  unlock();
+}
