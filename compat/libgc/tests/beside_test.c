@@ -160,9 +160,9 @@ BESIDE_TEST("the program has closed the descriptor",
             closing_every_descriptor_costs_one_long_pause) {
   start_with_a_log();
   close_range(100, 200, 0);
-  for (int number = 100; number < 102; number++) require(dup2(STDIN_FILENO, number) == number);
+  require(dup2(STDERR_FILENO, 100) == 100 && dup2(STDERR_FILENO, 101) == 101);
   expect_it_to_go_on();
-  require(fcntl(100, F_GETFD) >= 0 && fcntl(101, F_GETFD) >= 0);
+  require(fcntl(100, F_GETFD) == 0 && fcntl(101, F_GETFD) == 0);  // ebb's own close on exec.
 }
 
 BESIDE_TEST("not been tracked since a fork", so_does_a_fork_in_its_child) {
