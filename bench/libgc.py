@@ -27,7 +27,7 @@ BENCHMARKS = [f"libgc-{name}" for name in CLASSIC]
 OURS, THEIRS, SAMPLED = "ebb-run", "libgc1", ":perf"
 PROCESS = Column("wall ms", "process_ms")
 LIBRARY = Column("ms in the library", "library_ms")
-RSS_FACTOR, RSS_EXTRA_MIB = 1.5, 16
+RSS_FACTOR, RSS_EXTRA_MIB = 1.25, 16
 
 
 @cache

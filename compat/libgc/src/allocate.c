@@ -73,7 +73,7 @@ static uint32_t reserve_blocks(request r) {
   size_t bytes = r.bytes + size_less(r.alignment, BLOCK_BYTES);
   collect_if_due(r.bytes);
   uint32_t first = may_grow(bytes) ? lone_cell_reserve(s, bytes) : NO_PAGE;
-  if (first == NO_PAGE || bytes == r.bytes) return first;
+  if (first == NO_PAGE || !r.alignment) return first;
   uint32_t aligned = block_at(s, round_up(block_start(s, first), r.alignment));
   uint32_t end = aligned + blocks_for(r.bytes), reserved_end = first + blocks_for(bytes);
   spin_lock(&s->lock);

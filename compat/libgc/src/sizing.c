@@ -108,8 +108,9 @@ bool release_some(void) {
 static void make_executable(const space *s) {
   static size_t done;
   size_t mapped = space_words(s) * WORD_BYTES;
-  if (done < mapped &&
-      mprotect((void *)(s->base + done), mapped - done, PROT_READ | PROT_WRITE | PROT_EXEC) != 0)
+  const int rights = PROT_READ | PROT_WRITE | PROT_EXEC;
+  // NOLINTNEXTLINE(clang-analyzer-security.MmapWriteExec): the client has asked for just that.
+  if (done < mapped && mprotect((void *)(s->base + done), mapped - done, rights) != 0)
     abort_with("the system will not make the heap executable, as GC_set_pages_executable asks");
   done = mapped;
 }

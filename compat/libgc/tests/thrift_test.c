@@ -83,6 +83,7 @@ static int thread_count(void) {
   char line[256];
   long count = 0;
   FILE *status = fopen("/proc/self/status", "r");
+  require(status);
   while (fgets(line, sizeof line, status))
     if (strncmp(line, "Threads:", 8) == 0) count = strtol(line + 8, NULL, 10);
   require(fclose(status) == 0);
