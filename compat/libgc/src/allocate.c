@@ -40,17 +40,28 @@ static bool may_grow(size_t bytes) {
   return space_footprint(cells.space) + bytes <= settings.heap_most;
 }
 
+// A cell is `allocated` a moment before its hole is zeroed. A marker or a fork's child that came
+// upon it then would take old bytes for a descriptor or a closure.
+static void zero_free_cells(buffer *b, uint32_t p) {
+  FOR_EACH_CELL(cell, cells.space, p) {
+    if (!cell_is_used(cell)) zero(cell, cell + step_);
+  }
+  b->is_clean = true;
+}
+
 static bool load_page(buffer *b, unsigned kind, unsigned size_class, page_source source) {
   uint32_t p = buffer_load(cells.space, b, kind, size_class, source);
   if (p == NO_PAGE) return false;
   cells.taken_bytes += page_free_bytes(&cells.space->pages[p]);
   writes_expect(block_start(cells.space, p), cells.space->pages[p].block_count * BLOCK_BYTES);
+  if (kind > KIND_NORMAL && kinds[kind].is_zeroed && !b->is_clean) zero_free_cells(b, p);
   if (source == PAGE_NEW) page_note_created(p);
   if (source == PAGE_NEW) heap_note_growth();
   return true;
 }
 
 static bool take_freed_or_listed(supply *b, unsigned kind, unsigned size_class) {
+  if (b->freed) return true;  // By a callback of the client's.
   word freed = shared[kind][size_class].freed;
   shared[kind][size_class].freed = 0;
   return (b->freed = freed) || load_page(&b->holes, kind, size_class, PAGE_LISTED);

@@ -6,7 +6,8 @@
 
 supply (*shared)[SIZE_CLASSES];
 static size_t allocated_by_others, freed_by_others;
-static word deferred;  // Lone cells that were freed beside a cycle, linked by their first words.
+static uint32_t deferred;  // The pages of lone cells that were freed beside a cycle.
+static size_t deferred_bytes;
 
 // ---- Freeing
 
@@ -27,8 +28,9 @@ static void share_freed(supply *b, supply *pool) {
 
 void lone_cells_free_deferred(void) {
   space *s = cells.space;
-  for (word cell; (cell = deferred);) {
-    deferred = *(word *)cell;
+  for (deferred_bytes = 0; deferred != NO_PAGE;) {
+    word cell = block_start(s, deferred);
+    deferred = s->pages[deferred].next;
     bit_clear(s->allocated, granule_at(s, cell));
     bit_clear(s->old, granule_at(s, cell));
     cell_unmark(cell);
@@ -40,13 +42,24 @@ void lone_cells_free_deferred(void) {
   }
 }
 
-// A worker may be reading its page's descriptor.
+// A worker may be reading its page's descriptor, so that has to wait, unless it would for ever.
 static void free_lone_cell(word cell) {
+  space *s = cells.space;
   lock();
-  *(word *)cell = deferred;
-  deferred = cell;
+  bool is_stalled = (GC_dont_gc || settings.only_on_request) && collector_is_free();
+  if (is_stalled && deferred_bytes > heap->pacer.goal) beside_wind_up();
+  if (heap->space.phase == PHASE_MARKING) bit_clear(s->allocated, granule_at(s, cell));
+  s->pages[block_at(s, cell)].next = deferred;
+  deferred = block_at(s, cell);
+  deferred_bytes += page_around(cell)->cell_bytes;
   if (heap->space.phase == PHASE_IDLE) lone_cells_free_deferred();
   unlock();
+}
+
+// A stop in between would show a mark procedure half an object.
+ALWAYS_INLINE void clear_and_push(supply *b, word cell, unsigned kind, size_t bytes) {
+  if (kinds[kind].is_zeroed) zero(cell, cell + bytes);
+  push_freed(b, cell, bytes);
 }
 
 EXPORT void GC_free(void *object) {
@@ -65,17 +78,16 @@ EXPORT void GC_free(void *object) {
     free_lone_cell(cell);
     return;
   }
-  if (kinds[kind].is_zeroed) zero(cell, cell + bytes);
   if (m == &nobody) {
     lock();
-    push_freed(&shared[kind][size_class], cell, 0);
+    clear_and_push(&shared[kind][size_class], cell, kind, bytes);
     unlock();
     return;
   }
   supply *b = supply_of(m, kind, size_class);
   busy_begin(m);
   m->has_buffers = true;
-  push_freed(b, cell, bytes);
+  clear_and_push(b, cell, kind, bytes);
   bool has_too_many = b->freed_bytes > FREED_BYTES_MOST;
   busy_end(m);
   if (!has_too_many) return;
@@ -100,6 +112,7 @@ static void drop_freed(supply *b, unsigned kind) {
   bool matters = kind_is_special(kind) || kind_is_exact(kind);
   for (word cell = b->freed; matters && cell; cell = *(word *)cell) {
     bit_clear(cells.space->allocated, granule_at(cells.space, cell));
+    bit_clear(cells.space->old, granule_at(cells.space, cell));
     cell_unmark(cell);
   }
   b->freed = b->freed_bytes = 0;
@@ -124,11 +137,16 @@ void buffers_settle(void) {
   memset(shared, 0, kind_count * sizeof *shared);
 }
 
-// The rest of a page is left for the threads that come after.
+void buffers_share_freed(mutator *m) {
+  FOR_EACH_BUFFER(m, kind, size_class)
+  share_freed(&m->buffers[kind][size_class], &shared[kind][size_class]);
+}
+
+// The rest of a hole is left for the threads that come after.
 void buffers_give_up(mutator *m) {
+  buffers_share_freed(m);
   FOR_EACH_BUFFER(m, kind, size_class) {
     supply *b = &m->buffers[kind][size_class], *pool = &shared[kind][size_class];
-    share_freed(b, pool);
     for (word cell = b->holes.cursor; cell < b->holes.limit; cell += class_bytes(size_class))
       push_freed(pool, cell, 0);
     drop_hole(m, &b->holes);

@@ -18,7 +18,8 @@ static struct {
 
 bool marks_are_in_use(void) { return cycle.has_marks; }
 
-bool collection_is_allowed(void) { return !cycle.is_in_hand && !lock_is_nested() && !GC_dont_gc; }
+bool collector_is_free(void) { return !cycle.is_in_hand && !lock_is_nested(); }
+bool collection_is_allowed(void) { return collector_is_free() && !GC_dont_gc; }
 
 // The log tells of a young cycle only in its last pause.
 static void enter_phase(cycle_phase phase) {

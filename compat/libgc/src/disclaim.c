@@ -30,10 +30,11 @@ void disclaim_dead(void) {
   }
 }
 
-// Its first word is its closure, unless it has been freed.
+// Its first word is its closure plus 1, unless a fork has lost a thread that was making or freeing
+// it.
 static int run_closure(void *cell) {
-  const closure *c = *(const closure **)cell;
-  if (c) c->run((word *)cell + 1, c->data);
+  const closure *c = (const closure *)(*(word *)cell - 1);
+  if (*(word *)cell % 2) c->run((word *)cell + 1, c->data);
   return 0;
 }
 
@@ -48,8 +49,8 @@ EXPORT void GC_init_finalized_malloc(void) {
 
 EXPORT void *GC_finalized_malloc(size_t bytes, const closure *c) {
   if (!PEEK(finalized_kind)) GC_init_finalized_malloc();
-  const closure **cell = allocate_kind(size_min(bytes, PTRDIFF_MAX) + WORD_BYTES, finalized_kind);
+  word *cell = allocate_kind(size_min(bytes, PTRDIFF_MAX) + WORD_BYTES, finalized_kind);
   if (!cell) return NULL;
-  *cell = c;
+  *cell = (word)c + 1;
   return cell + 1;
 }

@@ -223,9 +223,10 @@ EXPORT void GC_free(void *object);
 // A thread's first few cells of each size come from these, so that one which allocates little holds
 // no page. They also have the freed cells that no thread wanted.
 extern INTERNAL supply (*shared)[SIZE_CLASSES];
-INTERNAL void buffers_settle(void);            // With the threads stopped, before marking.
-INTERNAL void buffers_give_up(mutator *m);     // It is leaving.
-INTERNAL void lone_cells_free_deferred(void);  // When no worker is marking or sweeping.
+INTERNAL void buffers_settle(void);             // With the threads stopped, before marking.
+INTERNAL void buffers_share_freed(mutator *m);  // Even one that a fork has lost.
+INTERNAL void buffers_give_up(mutator *m);      // It is leaving.
+INTERNAL void lone_cells_free_deferred(void);   // When no worker is marking or sweeping.
 INTERNAL size_t bytes_allocated(void);
 INTERNAL size_t bytes_freed(void);
 
@@ -311,6 +312,7 @@ INTERNAL void roots_shade(void);
 
 INTERNAL bool collect(pause_cause cause, stop_fn should_stop);  // False if it did not.
 EXPORT void GC_gcollect(void);
+INTERNAL bool collector_is_free(void);  // The caller is not within one of its callbacks.
 INTERNAL bool collection_is_allowed(void);
 INTERNAL bool marks_are_in_use(void);  // From a stop until the threads resume, or the sweep begins.
 // The parts of a cycle, in order. They are called in a pause, which holds the workers, unless they

@@ -19,11 +19,14 @@ static void find_native_stack(word *low, word *high) {
   if (!os_stack_bounds(low, high)) abort_with("pthread_getattr_np cannot find this thread's stack");
 }
 
-// With a `base` of 0, the whole stack counts.
-static void mutator_join(word base) {
+// With a `base` of 0, the whole stack counts. A thread that ebb did not start may be in one of its
+// key destructors already.
+static void mutator_join(word base, bool may_be_ending) {
+  enum { ROUNDS_PERHAPS_MISSED = 2 };
   mutator *m = must_have(calloc(1, sizeof *m));
   m->buffers[KIND_ATOMIC] = m->common[KIND_ATOMIC];
   m->buffers[KIND_NORMAL] = m->common[KIND_NORMAL];
+  m->exit_rounds = may_be_ending ? ROUNDS_PERHAPS_MISSED : 0;
   m->id = pthread_self();
   m->carrier = carrier_current();
   m->os_id = os_thread_id();
@@ -86,7 +89,7 @@ static void on_thread_exit(void *m) {
 EXPORT int GC_register_my_thread(const stack_base *base) {
   GC_init();
   if (self() != &nobody) return GC_DUPLICATE;
-  mutator_join(base->address);
+  mutator_join(base->address, true);
   return GC_SUCCESS;
 }
 
@@ -98,7 +101,7 @@ mutator *mutator_current(void) {
       "ebb: thread %lu used the collector without being registered, so objects that only it held "
       "may be gone; create it with GC_pthread_create, or call GC_register_my_thread first\n",
       (word)os_thread_id());
-  mutator_join(0);
+  mutator_join(0, true);
   return self();
 }
 
@@ -230,7 +233,7 @@ static bell launched;
 
 static void *run_registered(void *argument) {
   launch *l = argument;
-  mutator_join(0);
+  mutator_join(0, false);
   client_call call = l->call;
   SEQ_STORE(l->has_started, true);
   bell_ring(&launched);
@@ -277,7 +280,9 @@ EXPORT int GC_pthread_sigmask(int how, const sigset_t *signals, sigset_t *before
 static void after_fork_in_child(void) {
   for (mutator *m = mutators, *next; m; m = next) {
     next = m->next;
-    if (m != self()) mutator_remove(m);
+    if (m == self()) continue;
+    buffers_share_freed(m);
+    mutator_remove(m);
   }
   if (self() != &nobody) self()->os_id = os_thread_id();
   beside_after_fork();
@@ -297,7 +302,7 @@ __attribute__((constructor(BEFORE_THE_HOST + 1))) static void prepare_process(vo
 
 void mutators_prepare(void) {
   prepare_process();
-  mutator_join(GC_stackbottom);
+  mutator_join(GC_stackbottom, true);
   self()->is_main = true;
   GC_stackbottom = self()->base;
 }

@@ -24,7 +24,7 @@ static NOINLINE void push_cell(thread *t, word item) { gray_push(t, CYCLE_FULL, 
 static NOINLINE void shade_uncommon(thread *t, word address) {
   word cell = cell_at(address);
   if (!cell || cell_is_marked(cell) || !cell_is_used(cell)) return;
-  cell_mark(cell);
+  cell_mark(cell);  // Which also orders what follows after the zeroing of the cell.
   if (tallies_kept) *kept_by(t) += page_around(cell)->cell_bytes;
   const cell_kind *kind = &kinds[page_around(cell)->kind];
   if (kind->descriptor || kind->adds_size) push_cell(t, cell | GRAY_DESCRIBED);
@@ -153,6 +153,7 @@ void shade_described(thread *t, word start, size_t bytes, word descriptor) {
 // One that has to wait for a stop is scanned in the next, as all that are marked are.
 void shade_children(thread *t, word cell) {
   const page *home = page_around(cell);
+  if (!cell_is_used(cell)) return;  // It has been freed since it was found.
   if (kind_needs_stop(home->kind) && cycle_is_beside() && !mutators_are_stopped()) return;
   shade_described(t, cell, home->cell_bytes, page_descriptor(home));
 }

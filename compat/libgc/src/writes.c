@@ -130,11 +130,11 @@ void writes_take(word from, word to, void (*each)(word from, word to)) {
 }
 
 void writes_expect(word from, size_t bytes) {
-  if (protector.number < 0 || SEQ_LOAD(loss)) return;
+  if (protector.number < 0) return;
   int saved = errno;
   word low = from & -os_page_bytes();
   struct uffdio_writeprotect lifted = {{low, round_up(from + bytes, os_page_bytes()) - low},
                                        .mode = UFFDIO_WRITEPROTECT_MODE_DONTWAKE};
-  ioctl(protector.number, UFFDIO_WRITEPROTECT, &lifted);
+  if (descriptor_is_ours(&protector)) ioctl(protector.number, UFFDIO_WRITEPROTECT, &lifted);
   errno = saved;
 }

@@ -137,6 +137,59 @@ BESIDE_TEST("", a_large_object_that_is_freed_meanwhile_goes_at_the_end_of_markin
   assert_null(GC_base(holder));
 }
 
+static struct GC_ms_entry *refuse_if_freed(GC_word *, struct GC_ms_entry *top, struct GC_ms_entry *,
+                                           GC_word) {
+  require(!place);
+  return top;
+}
+
+BESIDE_TEST("", a_large_object_that_is_freed_meanwhile_is_not_scanned_again) {
+  start_by_hand();
+  unsigned kind =
+      GC_new_kind(GC_new_free_list(), GC_MAKE_PROC(GC_new_proc(refuse_if_freed), 0), 0, 1);
+  holder = GC_generic_malloc(MIB, (int)kind);
+  mark_all_but_the_last_pause();
+  GC_free(holder);
+  place = 1;
+  finish_cycle();
+}
+
+BESIDE_TEST("", a_cycle_that_cannot_go_on_does_not_hoard_what_is_freed) {
+  start_by_hand();
+  mark_all_but_the_last_pause();
+  for (int i = 0; i < 200; i++) GC_free(GC_malloc_atomic(MIB));
+  assert_in_range(GC_get_heap_size(), 1, 16 * MIB);
+}
+
+static int stop_at_second_call(void) { return place++ > 0; }
+
+BESIDE_TEST("", a_freed_object_stays_so_through_an_abandoned_collection_and_a_young_one) {
+  start_by_hand();
+  void *freed = GC_malloc_uncollectable(16);
+  for (size_t i = 0; i < 500000; i++) holder = memcpy(GC_malloc(8), &holder, sizeof holder);
+  churn(64 * MIB);
+  GC_start_incremental_collection();
+  finish_cycle();
+  GC_free(freed);
+  assert_false(GC_try_to_collect(stop_at_second_call));
+  GC_start_incremental_collection();
+  finish_cycle();
+  assert_false(GC_is_marked(freed));
+}
+
+static void fill_cells_with_ones(void) {
+  for (int i = 0; i < 1000; i++) memset(GC_malloc_atomic(100), 0xff, 100);
+}
+
+// A marker may see that it is allocated before the allocating thread could zero it.
+CLIENT_TEST(a_typed_cell_is_zero_before_it_is_allocated) {
+  leave_no_trace(fill_cells_with_ones);
+  GC_gcollect();
+  const char *first = GC_malloc_explicitly_typed(100, 0),
+             *next = GC_base((char *)first + GC_size(first));
+  assert_memory_equal(next, (char[100]){0}, 100);
+}
+
 static void start_with_a_log(void) {
   require(setenv("EBB_OPTIONS", "log=stderr pause=1us", 1) == 0);
   GC_set_markers_count(1);

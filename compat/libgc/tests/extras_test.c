@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <stdatomic.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static void *volatile roots[4];
@@ -173,6 +174,24 @@ CLIENT_TEST(a_suspended_thread_stays_so_through_a_collection_and_keeps_its_objec
   assert_true(GC_is_thread_suspended(id));
   assert_false(turns_go_on());
   GC_resume_thread(id);
+  end_turns(id);
+}
+
+static void *free_and_take_turns(void *unused) {
+  GC_free(roots[0]);
+  return take_turns(unused);
+}
+
+CLIENT_TEST(a_forks_child_knows_what_its_lost_threads_had_freed) {
+  pthread_t id;
+  int status = -1;
+  roots[0] = GC_malloc_uncollectable(16);
+  require(GC_pthread_create(&id, NULL, free_and_take_turns, NULL) == 0);
+  while (!turns) sched_yield();
+  pid_t child = fork();
+  GC_gcollect();
+  if (child == 0) _exit(GC_is_marked(roots[0]));
+  require(waitpid(child, &status, 0) == child && status == 0);
   end_turns(id);
 }
 

@@ -175,6 +175,26 @@ CLIENT_TEST(a_thread_that_is_cancelled_while_it_is_stopped_stays_stopped) {
   require(GC_pthread_join(sleeper, NULL) == 0 && was_unwound);
 }
 
+static void register_while_ending(void *) {
+  struct GC_stack_base base;
+  require(GC_get_stack_base(&base) == GC_SUCCESS && GC_register_my_thread(&base) == GC_SUCCESS);
+}
+
+static void *set_a_key(void *unused) {
+  pthread_key_t key;
+  require(pthread_key_create(&key, register_while_ending) == 0 &&
+          pthread_setspecific(key, &key) == 0);
+  return unused;
+}
+
+CLIENT_TEST(a_thread_may_first_register_in_a_key_destructor) {
+  pthread_t id;
+  GC_allow_register_threads();
+  require(pthread_create(&id, NULL, set_a_key, NULL) == 0 && pthread_join(id, NULL) == 0);
+  GC_gcollect();
+  assert_int_equal(GC_get_gc_no(), 1);
+}
+
 static atomic_bool was_checked;
 
 // Far below where the thread's stack ended when it began to block.
