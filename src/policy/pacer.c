@@ -337,10 +337,12 @@ void pacer_finish_stopped(pacer *p, cycle_report report, scanned_bytes scanned,
   cycle->lead = size_max(lead, (lead + cycle->lead) / 2);
   // What awaits a finalizer earns no headroom, unless it stays, as a ring of ordered ones does.
   size_t live = size_less(report.survived, size_min(report.kept, report.allocated));
-  size_t wanted = size_max(STOPPED_RARITY * cycle->lead, size_max(NURSERY_LEAST, live / 5 * 2));
+  size_t cells = size_min(scanned.cells, live);
+  size_t weight =
+      cells + (live - cells) / 8;  // The rest costs little to mark, and may be untouched.
+  size_t wanted = size_max(STOPPED_RARITY * cycle->lead, size_max(NURSERY_LEAST, weight / 5 * 2));
   size_t most =
-      scanned.roots / 3 +
-      size_min(2 * live + 10 * MIB, live / 2 + size_min(scanned.cells, live) / 5 * 2 + 24 * MIB);
+      scanned.roots / 3 + size_min(2 * weight + 10 * MIB, weight / 2 + cells / 5 * 2 + 24 * MIB);
   if (p->percent) wanted = most = (live + scanned.roots / 2) / 100 * p->percent + NURSERY_LEAST;
   p->live = report.survived;
   p->goal =

@@ -148,7 +148,7 @@ static void collect_for_stress(void) {
   lock();
   if (cycle_is_beside())
     beside_keep_pace(true);
-  else if (!beside_try_start(CAUSE_STRESS, true))
+  else if (!beside_try_start(CAUSE_STRESS, 0, true))
     collect(CAUSE_STRESS, never_stop);
   unlock();
 }

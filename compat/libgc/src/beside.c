@@ -33,7 +33,7 @@ static struct {
   bool old_is_tracked;  // The invariant holds for it, so the next cycle may be young.
   unsigned youngs;      // In a row.
   size_t lead[2];       // What was allocated during the last full cycle, and young one.
-  size_t taken_at_start;
+  size_t taken_at_start, occupied_at_start;
   int64_t stop_ns;  // What the last pause took before it could trace anything.
   const char *excuse;
 } beside;
@@ -48,6 +48,9 @@ static struct {
 } writing;
 
 bool cycle_is_beside(void) { return beside.is_running; }
+bool pause_may_end_marking(void) {
+  return !beside.is_running || beside.attempts || beside.is_young;
+}
 const char *beside_take_excuse(void) { return SEQ_SWAP(beside.excuse, NULL); }
 
 // ---- Written pages
@@ -95,7 +98,7 @@ bool marks_are_being_copied(void) {
 
 bool find_written(marker *m) {
   if (!beside.is_running) return false;
-  if (scan_for_writes()) return true;
+  if (scan_for_writes() || (writing.may_repeat && uncollectable_shade_some(m->thread))) return true;
   int count = 0;
   for (uint32_t b;
        count < BLOCKS_PER_STEP && (b = chore_take(cells.space, CHORE_CHANGED)) != NO_PAGE; count++)
@@ -144,7 +147,7 @@ size_t beside_lead(void) {
   return lead ? size_min(lead + lead / 4, half) : half;
 }
 
-bool beside_try_start(pause_cause cause, bool insists) {
+bool beside_try_start(pause_cause cause, size_t fresh_bytes, bool insists) {
   if (!settings.wants_short_pauses || !collection_is_allowed()) return false;
   POKE(heap->pause_goal, pause_goal());
   beside.excuse = NULL;
@@ -161,6 +164,8 @@ bool beside_try_start(pause_cause cause, bool insists) {
   beside.is_running = writing.is_first = true;
   beside.attempts = 0;
   beside.taken_at_start = cells.taken_bytes;
+  beside.occupied_at_start = usage_with(fresh_bytes).occupied;
+  uncollectable_restart();
   beside.old_is_tracked = writing.may_repeat = false;
   cycle_begin(&p, beside.is_young);
   begin_round();
@@ -174,7 +179,7 @@ bool beside_try_start(pause_cause cause, bool insists) {
 static bool mark_within_goal(void) {
   int64_t now = os_now();
   beside.stop_ns = now - beside.paused_at;
-  if (!beside.attempts && !beside.is_young) return false;
+  if (!pause_may_end_marking()) return false;
   int64_t left = work_within_goal(heap->pause_goal) - beside.stop_ns,
           budget = left > beside.stop_ns ? left : beside.stop_ns;
   begin_round();
@@ -253,10 +258,13 @@ static void help_until(int64_t deadline) {
   count_delay(heap, DELAY_BY_PACING, os_now() - start);
 }
 
+// One large object may have taken the heap far past its goal, and to slow what follows would undo
+// nothing.
 static double overshoot(void) {
   const pacer *p = &heap->pacer;
-  return (double)size_less(usage_with(0).occupied, p->goal) /
-         (double)(size_less(p->goal, p->live) + 1);
+  size_t goal = size_max(p->goal, beside.occupied_at_start);
+  size_t headroom = size_max(size_less(p->goal, p->live), goal / 4);
+  return (double)size_less(usage_with(0).occupied, goal) / (double)(headroom + 1);
 }
 
 // Sweeping is little work, and what is allocated meanwhile may have to have new pages.
@@ -309,6 +317,6 @@ EXPORT int GC_is_incremental_mode(void) { return settings.wants_short_pauses; }
 EXPORT void GC_start_incremental_collection(void) {
   mutator_current();
   lock();
-  if (!beside.is_running) beside_try_start(CAUSE_REQUEST, true);
+  if (!beside.is_running) beside_try_start(CAUSE_REQUEST, 0, true);
   unlock();
 }

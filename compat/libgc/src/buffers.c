@@ -163,16 +163,11 @@ size_t bytes_freed(void) {
   return bytes;
 }
 
-// Only the caller's own buffers are sure to hold still. The others' holes count as used, and the
-// total must not fall when that proves wrong.
+// Open holes count as used, and the total must not fall when that proves wrong.
 size_t bytes_allocated(void) {
   static size_t most;
   size_t bytes = allocated_by_others;
   for (const mutator *m = mutators; m; m = m->next) bytes += PEEK(m->allocated);
-  FOR_EACH_BUFFER(self(), kind, size_class) {
-    const buffer *b = &self()->buffers[kind][size_class].holes;
-    bytes -= b->limit - b->cursor;
-  }
   return most = size_max(most, bytes);
 }
 

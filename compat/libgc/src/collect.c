@@ -160,7 +160,8 @@ EXPORT NOINLINE void *GC_clear_stack(void *result) {
 void cycle_tidy(void) {
   cycle.is_in_hand = true;
   announce(EVENT_RECLAIM_END);
-  entries_trim(collector);
+  if (entries_are_worth_packing(heap->entries.count, heap->entries.capacity, false))
+    entries_trim(collector);
   links_shrink();
   announce(EVENT_END);
   cycle.is_in_hand = false;

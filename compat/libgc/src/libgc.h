@@ -307,6 +307,9 @@ INTERNAL void ranges_sort(range_set *set);  // By `from`. Calls malloc.
 // Calls `run` with the caller's registers on its stack. No library is loaded or unloaded meanwhile.
 INTERNAL void with_roots_held(void (*run)(void));
 INTERNAL void roots_shade(void);
+// So that a pause finds few of those cells left to mark. The second is false when no page is left.
+INTERNAL void uncollectable_restart(void);
+INTERNAL bool uncollectable_shade_some(thread *t);
 
 // ---- collect.c. All need the lock.
 
@@ -330,7 +333,9 @@ INTERNAL void mark_to_the_end(void);                        // The threads are s
 // ---- beside.c. All need the lock, but for those that markers call.
 
 INTERNAL bool cycle_is_beside(void);  // One is under way between pauses.
-INTERNAL bool beside_try_start(pause_cause cause, bool insists);  // False if it must be one pause.
+INTERNAL bool beside_try_start(pause_cause cause, size_t fresh_bytes,
+                               bool insists);  // False if it must be one pause.
+INTERNAL bool pause_may_end_marking(void);
 INTERNAL void beside_keep_pace(bool insists);   // Helps it, and takes a pause if one is due.
 INTERNAL void beside_wind_up(void);             // Ends or abandons it, if there is one.
 INTERNAL const char *beside_take_excuse(void);  // Why the last was not started, or NULL.
@@ -400,6 +405,7 @@ INTERNAL void snapshot_for_full_heap(void);  // If the options ask for one.
 INTERNAL void links_forget_within(word from, word to);  // Takes the lock if there are any.
 INTERNAL void links_clear(bool are_long);  // With the threads stopped. The long ones come last.
 INTERNAL void links_shrink(void);          // Once they run again, since it calls malloc.
+INTERNAL size_t links_count(void);
 INTERNAL void links_each(void (*each)(word slot, word target));
 
 #endif

@@ -131,6 +131,8 @@ void links_forget_within(word from, word to) {
   }
 }
 
+size_t links_count(void) { return link_count; }
+
 void links_each(void (*each)(word slot, word target)) {
   for (const weak_link *l = places; l < places + table_size; l++)
     if (l->key) each(slot_of(l), l->target);

@@ -57,8 +57,12 @@ EXPORT void *GC_realloc(void *object, size_t bytes) {
     if (kinds[home->kind].is_zeroed) memset((char *)object + bytes, 0, room - bytes);
     return object;
   }
+  // A buffer that grows by small steps gets room for more, which costs nothing until it is touched.
+  bool creeps = bytes >= room && bytes - room < room / 4 && !kinds[home->kind].is_zeroed &&
+                settings.heap_most == SIZE_MAX;
+  size_t asked = creeps ? room + room / 4 : bytes;
   void *resized =
-      kind_is_typed(home->kind) ? typed_new_like(cell, bytes) : GC_malloc_kind(bytes, home->kind);
+      kind_is_typed(home->kind) ? typed_new_like(cell, bytes) : GC_malloc_kind(asked, home->kind);
   if (!resized) return NULL;
   memcpy(resized, object, size_min(bytes, room));
   GC_free(object);

@@ -87,19 +87,32 @@ void with_roots_held(void (*run)(void)) {
   with_stack_top(hold_libraries, (void *)run);
 }
 
-static void shade_uncollectable(uint32_t p) {
+static void shade_uncollectable(thread *t, uint32_t p) {
   const space *s = cells.space;
   size_t end = (p + (s->pages[p].size_class ? s->pages[p].block_count : 1)) * BLOCK_BITMAP_WORDS;
   for (size_t i = p * BLOCK_BITMAP_WORDS; i < end; i++)
-    for (uint64_t left = s->allocated[i] & ~s->mark[i]; left; left &= left - 1)
-      shade_address(collector, s->base + (i * 64 + lowest_bit(left)) * GRANULE);
+    for (uint64_t left = PEEK(s->allocated[i]) & ~PEEK(s->mark[i]); left; left &= left - 1)
+      shade_address(t, s->base + (i * 64 + lowest_bit(left)) * GRANULE);
+}
+
+static size_t next_special;  // Atomic. Two markers may take the same page.
+
+void uncollectable_restart(void) { POKE(next_special, 0); }
+
+bool uncollectable_shade_some(thread *t) {
+  size_t top = PEEK(cells.space->top),
+         p = bits_find(cells.special, size_min(PEEK(next_special), top), top, true);
+  POKE(next_special, p < top ? p + 1 : SIZE_MAX);
+  if (p < top && kind_is_uncollectable(cells.space->pages[p].kind))
+    shade_uncollectable(t, (uint32_t)p);
+  return p < top;
 }
 
 static void shade_special_pages(void) {
   FOR_EACH_SPECIAL_PAGE(p) {
     unsigned kind = cells.space->pages[p].kind;
     bool has_waited = kind_needs_stop(kind) && cycle_is_beside();
-    if (kind_is_uncollectable(kind)) shade_uncollectable(p);
+    if (kind_is_uncollectable(kind) && pause_may_end_marking()) shade_uncollectable(collector, p);
     if (!has_waited && !kinds[kind].marks_from_all) continue;
     FOR_EACH_CELL(cell, cells.space, p) {
       if (cell_is_used(cell) && (kinds[kind].marks_from_all || cell_is_marked(cell)))

@@ -8,6 +8,7 @@
 // So they are only for a heap that has little in such buffers.
 #define SPARSE_BYTES_IGNORED (8 * MIB)
 enum { SPARSE_PARTS_MOST = 5 };
+enum { RECORD_BYTES = 64 };
 enum {
   FINALIZER_RARITY = 8
 };  // The program runs this many times as long as a collection for them.
@@ -15,13 +16,19 @@ enum {
 static size_t keep_bytes = SIZE_MAX;  // Atomic.
 static past_cycle last;
 static size_t fresh_finalizers, descriptors_needed;
+static size_t records_left;   // By the last collection.
+static size_t waiting_bytes;  // For the one that is running.
 
 size_t heap_bytes(void) {
   size_t bytes = size_max(PEEK(heap->space.resident_blocks) * BLOCK_BYTES, heap->pacer.least_goal);
   return size_max(size_min(bytes, settings.heap_most), space_footprint(&heap->space));
 }
 
+static size_t record_count(void) { return finalizer_count() + links_count(); }
+
+// A finalizer's or a link's record may well be larger than its object.
 heap_usage usage_with(size_t fresh_bytes) {
+  fresh_bytes += size_less(record_count(), records_left) * RECORD_BYTES;
   return (heap_usage){space_footprint(&heap->space) + fresh_bytes,
                       space_occupied(&heap->space) + fresh_bytes, cells.taken_bytes + fresh_bytes,
                       0};
@@ -30,7 +37,7 @@ heap_usage usage_with(size_t fresh_bytes) {
 // ---- When
 
 static bool collect_somehow(pause_cause cause) {
-  return beside_try_start(cause, false) || collect(cause, settings.should_stop);
+  return beside_try_start(cause, waiting_bytes, false) || collect(cause, settings.should_stop);
 }
 
 bool collect_if_due(size_t fresh_bytes) {
@@ -41,13 +48,21 @@ bool collect_if_due(size_t fresh_bytes) {
   }
   heap_usage now = usage_with(fresh_bytes);
   if (settings.wants_short_pauses) now.footprint = now.occupied + beside_lead();
-  return pacer_stopped_cycle_is_due(&heap->pacer, now) && collect_somehow(CAUSE_ALLOCATION);
+  // However large the request, a collection frees little if the program has freed all that it took.
+  if (cells.taken_bytes < BLOCK_BYTES || !pacer_stopped_cycle_is_due(&heap->pacer, now))
+    return false;
+  waiting_bytes = fresh_bytes;
+  return collect_somehow(CAUSE_ALLOCATION);
 }
 
 // Those that are open just after a collection's finalizers have run are the program's own.
 static bool descriptors_are_short(void) {
   static word collected_at;
+  static size_t safe_count;  // Of finalizers, even if each has a descriptor.
+  safe_count = size_less(safe_count, DUTIES_PER_DESCRIPTOR_CHECK);
+  if (safe_count) return false;
   descriptor_use use = os_descriptor_use();
+  safe_count = size_min(size_less(use.limit, use.next) / 8, 64 * DUTIES_PER_DESCRIPTOR_CHECK);
   if (collected_at && collected_at == GC_gc_no && !GC_finalize_on_demand)
     descriptors_needed = use.next;
   descriptors_needed = size_min(descriptors_needed, use.next);
@@ -92,7 +107,9 @@ void heap_resize(cycle_report report, int64_t program_ns) {
 void heap_note_collection(int64_t cost_ns) {
   last = (past_cycle){os_now(), cost_after_cycle(last, cost_ns), .duties = finalizer_count()};
   fresh_finalizers = 0;
-  POKE(keep_bytes, pacer_stopped_memory_worth_keeping(&heap->pacer, usage_with(0)));
+  records_left = record_count();
+  POKE(keep_bytes, pacer_stopped_memory_worth_keeping(&heap->pacer, usage_with(waiting_bytes)));
+  waiting_bytes = 0;
 }
 
 // ---- Memory

@@ -141,6 +141,7 @@ void unlock(void) {
 }
 
 EXPORT void GC_init(void) {
+  if (self_if_cached() != &nobody) return;
   lock();
   unlock();
 }

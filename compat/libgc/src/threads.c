@@ -16,7 +16,11 @@ static pthread_key_t exit_key;
 // ---- Registration
 
 static void find_native_stack(word *low, word *high) {
-  if (!os_stack_bounds(low, high)) abort_with("pthread_getattr_np cannot find this thread's stack");
+  static _Thread_local range known;  // It may register again and again.
+  if (!known.to && !os_stack_bounds(&known.from, &known.to))
+    abort_with("pthread_getattr_np cannot find this thread's stack");
+  *low = known.from;
+  *high = known.to;
 }
 
 // With a `base` of 0, the whole stack counts. A thread that ebb did not start may be in one of its

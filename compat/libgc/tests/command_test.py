@@ -43,6 +43,8 @@ class Command(unittest.TestCase):
         self.assertEqual(result.stdout, f"a  b {(BUILD / 'lib').resolve()}:/theirs\n")
         self.assertEqual(result.returncode, 7)
         self.assertIn("usage", run(EBB_RUN).stderr)
+        self.assertEqual(run(EBB_RUN, "--").returncode, 2)
+        self.assertEqual(run(EBB_RUN, "/bin/true", PATH="/nowhere").stderr, "")
 
     def test_once_installed_it_finds_its_library_or_says_so(self) -> None:
         self.assertEqual(run("cmake", "--install", BUILD, "--prefix", self.folder).returncode, 0)

@@ -42,6 +42,24 @@ CLIENT_TEST(garbage_that_is_kept_for_finalizers_earns_no_room) {
   assert_in_range(GC_get_obtained_from_os_bytes(), 1, 40 * MIB);
 }
 
+CLIENT_TEST(the_records_of_links_count_as_allocation) {
+  for (size_t i = 0; i < 500000; i++) {
+    void **slot = GC_malloc_atomic(8);
+    require(GC_general_register_disappearing_link(slot, *slot = slot) == GC_SUCCESS);
+  }
+  assert_in_range(GC_get_gc_no(), 4, 20);
+}
+
+CLIENT_TEST(a_buffer_that_grows_by_small_steps_is_seldom_copied) {
+  size_t copies = 0;
+  for (size_t bytes = 128 * KIB; bytes < 16 * MIB; bytes += 8 * KIB) {
+    uintptr_t before = (uintptr_t)root;
+    root = GC_realloc(root ? root : GC_malloc_atomic(1), bytes);
+    copies += (uintptr_t)root != before;
+  }
+  assert_in_range(copies, 1, 30);
+}
+
 static void *allocate_a_little(void *unused) {
   for (size_t bytes = 8; bytes < 1000; bytes += 16) require(GC_malloc(bytes));
   return unused;
