@@ -20,6 +20,7 @@
 #define SCANNED_PER_STEP (32 * MIB)        // Under half a millisecond, if all of it was written.
 enum {
   BLOCKS_PER_STEP = 8,
+  SMALL_PART = 8,
   FEW_BLOCKS = 256,  // Written during a round, which a pause can then scan.
   // After so many pauses the program has to help, and each as many again it gets twice as long.
   PATIENT_ATTEMPTS = 4,
@@ -125,19 +126,21 @@ static int64_t pause_goal(void) {
   return (int64_t)(GC_time_limit * MILLISECOND + settings.time_limit_ns) + 1;
 }
 
-// Not while most of what is allocated survives, or once half of the headroom has grown old.
+static bool most_died(void) { return 2 * cells.reclaimed_bytes > heap->full.taken_before; }
+
+// Not once much has grown old only for its finalizers, or half of the headroom has.
 static bool next_may_be_young(void) {
   const pacer *p = &heap->pacer;
-  return beside.old_is_tracked && (int)beside.youngs < GC_full_freq &&
-         2 * cells.reclaimed_bytes > heap->full.taken_before &&
+  return beside.old_is_tracked && (int)beside.youngs < GC_full_freq && most_died() &&
+         SMALL_PART * bytes_kept_for_finalizers() < cells.reclaimed_bytes &&
          2 * size_less(heap->space.swept_live_bytes, p->live) < size_less(p->goal, p->live);
 }
 
-// Marking takes at worst about a nanosecond for each byte.
+// Marking what has been allocated since the last takes at worst about a nanosecond for each byte.
 static bool one_pause_will_do(void) {
-  const cycle_history *full = &heap->pacer.cycles[CYCLE_FULL];
-  size_t doubtful = 2 * cells.reclaimed_bytes > heap->full.taken_before ? 0 : cells.taken_bytes;
-  return full->work_ns + (int64_t)doubtful < work_within_goal(heap->pause_goal);
+  size_t may_be_live = cells.taken_bytes / (most_died() ? SMALL_PART : 1);
+  return heap->pacer.cycles[CYCLE_FULL].work_ns + (int64_t)may_be_live <
+         work_within_goal(heap->pause_goal);
 }
 
 size_t beside_lead(void) {
@@ -243,14 +246,19 @@ void beside_after_fork(void) {
 
 // ---- The program's share
 
+// A marker that found another in the middle of a round may have taken the phase for ripe.
 static bool is_ripe(void) {
-  return PEEK(heap->progress[CYCLE_FULL].is_ripe) &&
-         (heap->space.phase == PHASE_SWEEPING || round_is_over());
+  bool *seems_so = &heap->progress[CYCLE_FULL].is_ripe;
+  if (!PEEK(*seems_so)) return false;
+  if (heap->space.phase == PHASE_SWEEPING || round_is_over()) return true;
+  POKE(*seems_so, false);
+  workers_wake(heap);
+  return false;
 }
 
-static void help_until(int64_t deadline) {
-  int64_t start = os_now();
-  if (!is_ripe()) POKE(heap->progress[CYCLE_FULL].is_ripe, false);
+static void help_for(int64_t ns) {
+  if (!ns) return;
+  int64_t start = os_now(), deadline = deadline_after(start, ns);
   while (!is_ripe() && os_now() < deadline) {
     if (cycle_step(collector, CYCLE_FULL, deadline) || cycle_check_ripe(heap, CYCLE_FULL)) continue;
     os_yield();  // Whoever has the work may be waiting for this core.
@@ -287,17 +295,9 @@ void beside_keep_pace(bool insists) {
     collect(cause, never_stop);
     return;
   }
-  if (!is_ripe()) {
-    int64_t owed = help_owed(insists);
-    if (owed)
-      help_until(deadline_after(os_now(), owed));
-    else if (PEEK(heap->progress[CYCLE_FULL].is_ripe)) {
-      POKE(heap->progress[CYCLE_FULL].is_ripe, false);
-      workers_wake(heap);
-    }
-    return;
-  }
-  if (heap->space.phase == PHASE_SWEEPING)
+  if (!is_ripe())
+    help_for(help_owed(insists));
+  else if (heap->space.phase == PHASE_SWEEPING)
     end_sweeping();
   else
     try_to_end_marking();

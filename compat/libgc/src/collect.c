@@ -16,6 +16,7 @@ static struct {
   int64_t last_end, last_cost_ns;
 } cycle;
 
+size_t bytes_kept_for_finalizers(void) { return cycle.kept_bytes; }
 bool marks_are_in_use(void) { return cycle.has_marks; }
 
 bool collector_is_free(void) { return !cycle.is_in_hand && !lock_is_nested(); }

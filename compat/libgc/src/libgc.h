@@ -315,7 +315,8 @@ INTERNAL bool uncollectable_shade_some(thread *t);
 
 INTERNAL bool collect(pause_cause cause, stop_fn should_stop);  // False if it did not.
 EXPORT void GC_gcollect(void);
-INTERNAL bool collector_is_free(void);  // The caller is not within one of its callbacks.
+INTERNAL size_t bytes_kept_for_finalizers(void);  // By the last cycle.
+INTERNAL bool collector_is_free(void);            // The caller is not within one of its callbacks.
 INTERNAL bool collection_is_allowed(void);
 INTERNAL bool marks_are_in_use(void);  // From a stop until the threads resume, or the sweep begins.
 // The parts of a cycle, in order. They are called in a pause, which holds the workers, unless they

@@ -36,7 +36,7 @@ CLIENT_TEST(garbage_that_is_kept_for_finalizers_earns_no_room) {
   GC_set_allocd_bytes_per_finalizer(0);
   for (size_t i = 0; i < 100000; i++) {
     void **owner = GC_malloc(8);
-    *owner = GC_malloc_atomic(10000);
+    *owner = GC_malloc(10000);
     GC_register_finalizer(owner, finalize_nothing, NULL, NULL, NULL);
   }
   assert_in_range(GC_get_obtained_from_os_bytes(), 1, 40 * MIB);
