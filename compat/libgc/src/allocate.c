@@ -1,6 +1,6 @@
 // Allocation. A thread has one of the engine's buffers for each size and kind, and takes the lock
 // only for its next page.
-#include "libgc.h"
+#include "collect.h"
 
 // A thread's first page of one size is as large, so it holds at most twice what it has taken.
 #define SHARED_BYTES_MOST BLOCK_BYTES

@@ -14,14 +14,11 @@
 // written since it was last reported, or on a block that is owed a chore, or of a kind that needs a
 // stop. So marking is over when a pause finds none of those left. Between cycles the same holds for
 // `old`.
-#include "libgc.h"
+#include "collect.h"
 
 #define DEFAULT_GOAL_NS (5 * MILLISECOND)  // To scan the page tables of a gigabyte takes about one.
-#define SCANNED_PER_STEP (32 * MIB)        // Under half a millisecond, if all of it was written.
 enum {
-  BLOCKS_PER_STEP = 8,
   SMALL_PART = 8,
-  FEW_BLOCKS = 256,  // Written during a round, which a pause can then scan.
   // After so many pauses the program has to help, and each as many again it gets twice as long.
   PATIENT_ATTEMPTS = 4,
   RUNAWAY_HEADROOMS = 2,  // Past the goal by so many, a thread sees the cycle through.
@@ -39,84 +36,11 @@ static struct {
   const char *excuse;
 } beside;
 
-// A round goes through the heap for written pages. Its lock is only tried.
-static struct {
-  spinlock lock;
-  size_t cursor, end;    // In bytes from the heap's base.
-  bool is_first;         // Of its cycle. No cell is scanned until it is over.
-  bool may_repeat;       // Changes in pauses.
-  size_t found, before;  // Written blocks, in this round and the one before.
-} writing;
-
 bool cycle_is_beside(void) { return beside.is_running; }
 bool pause_may_end_marking(void) {
   return !beside.is_running || beside.attempts || beside.is_young;
 }
 const char *beside_take_excuse(void) { return SEQ_SWAP(beside.excuse, NULL); }
-
-// ---- Written pages
-
-static void begin_round(void) {
-  writing.before = writing.found;
-  writing.found = 0;
-  POKE(writing.cursor, 0);
-  POKE(writing.end, PEEK(cells.space->top) * BLOCK_BYTES);
-}
-
-static bool round_is_over(void) { return LOAD_ACQUIRE(writing.cursor) >= PEEK(writing.end); }
-
-static void note_written(word from, word to) {
-  space *s = cells.space;
-  if (writing.is_first && !beside.is_young) return;
-  for (uint32_t b = block_at(s, from); b < block_at(s, to); b++) {
-    if (!(LOAD_ACQUIRE(s->flags[b]) & PAGE_TRACED)) continue;
-    const page *home = &s->pages[s->page_of[b]];
-    writing.found++;
-    if (page_descriptor(home) == home->cell_bytes)
-      chore_add(s, CHORE_CHANGED, b);
-    else if (page_descriptor(home))
-      chore_add(s, CHORE_RESCAN_FULL, s->page_of[b]);
-  }
-}
-
-static bool try_lock_round(void) { return !SEQ_SWAP(writing.lock.held, 1); }
-
-bool scan_for_writes(void) {
-  const space *s = cells.space;
-  if (round_is_over() || !try_lock_round()) return false;
-  size_t from = writing.cursor, to = size_min(from + SCANNED_PER_STEP, writing.end);
-  if (from < to && writing.is_first && beside.is_young)
-    memcpy(s->mark + from / GRANULE / 64, s->old + from / GRANULE / 64, (to - from) / GRANULE / 8);
-  if (from < to) writes_take(s->base + from, s->base + to, note_written);
-  if (from < to) STORE_RELEASE(writing.cursor, to);
-  spin_unlock(&writing.lock);
-  return true;
-}
-
-bool marks_are_being_copied(void) {
-  return beside.is_running && writing.is_first && !round_is_over();
-}
-
-bool find_written(marker *m) {
-  if (!beside.is_running) return false;
-  if (scan_for_writes() || (writing.may_repeat && uncollectable_shade_some(m->thread))) return true;
-  int count = 0;
-  for (uint32_t b;
-       count < BLOCKS_PER_STEP && (b = chore_take(cells.space, CHORE_CHANGED)) != NO_PAGE; count++)
-    shade_marked_in_block(m->thread, b);
-  return count;
-}
-
-// Rounds go on while each leaves the next, and so the pause, much less to do.
-bool find_more_written(marker *) {
-  if (!writing.may_repeat || SEQ_LOAD(heap->progress[CYCLE_FULL].steppers) > 1 || !try_lock_round())
-    return false;
-  bool repeats =
-      round_is_over() && writing.found > FEW_BLOCKS && writing.found < writing.before / 4 * 3;
-  if (repeats) begin_round();
-  spin_unlock(&writing.lock);
-  return repeats;
-}
 
 // ---- Starting
 
@@ -164,14 +88,14 @@ bool beside_try_start(pause_cause cause, size_t fresh_bytes, bool insists) {
   pause_record p;
   pause_begin(&p, collector, cause);
   beside.is_young = next_may_be_young();
-  beside.is_running = writing.is_first = true;
+  beside.is_running = true;
   beside.attempts = 0;
   beside.taken_at_start = cells.taken_bytes;
   beside.occupied_at_start = usage_with(fresh_bytes).occupied;
   uncollectable_restart();
-  beside.old_is_tracked = writing.may_repeat = false;
+  beside.old_is_tracked = false;
   cycle_begin(&p, beside.is_young);
-  begin_round();
+  rounds_start(beside.is_young);
   pause_release(&p);
   return true;
 }
@@ -185,7 +109,7 @@ static bool mark_within_goal(void) {
   if (!pause_may_end_marking()) return false;
   int64_t left = work_within_goal(heap->pause_goal) - beside.stop_ns,
           budget = left > beside.stop_ns ? left : beside.stop_ns;
-  begin_round();
+  round_begin();
   cycle_step(collector, CYCLE_FULL,
              deadline_after(now, budget << size_min(beside.attempts / PATIENT_ATTEMPTS, 16)));
   return round_is_over() && !heap->space.chore_count[CHORE_CHANGED] &&
@@ -197,15 +121,13 @@ static void try_to_end_marking(void) {
   pause_record p;
   pause_begin(&p, collector, CAUSE_PROGRESS);
   beside.paused_at = p.start;
-  writing.is_first = writing.may_repeat = false;
+  rounds_hold();
   size_t taken = cells.taken_bytes;
   if (stop_and_mark(mark_within_goal)) {
     beside.lead[beside.is_young] = size_less(taken, beside.taken_at_start) + 1;
   } else {
     beside.attempts++;
-    writing.may_repeat = true;
-    writing.before = SIZE_MAX;  // So that there is a round before the next attempt.
-    writing.found = SIZE_MAX / 2;
+    rounds_resume();
     heap->progress[CYCLE_FULL].is_ripe = false;
   }
   if (2 * beside.stop_ns > os_now() - p.start)
@@ -234,14 +156,10 @@ void beside_wind_up(void) {
   }
   pause_record p;
   pause_begin(&p, collector, CAUSE_PROGRESS);
-  beside.is_running = writing.may_repeat = false;
+  beside.is_running = false;
+  rounds_hold();
   cycle_abandon();
   pause_release(&p);
-}
-
-void beside_after_fork(void) {
-  writing.lock = (spinlock){0};
-  writes_after_fork();
 }
 
 // ---- The program's share

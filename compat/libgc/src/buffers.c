@@ -2,7 +2,7 @@
 //
 // Invariant: until it is used again or a collection settles it, a freed cell stays `allocated`, so
 // that no thread takes it for a hole.
-#include "libgc.h"
+#include "collect.h"
 
 supply (*shared)[SIZE_CLASSES];
 static size_t allocated_by_others, freed_by_others;

@@ -2,7 +2,7 @@
 // workers are let go within that while there is marking to do.
 //
 // Invariant: marks are all clear between cycles, and `old` then says what the last one kept.
-#include "libgc.h"
+#include "collect.h"
 
 #define CLEARED_STACK_BYTES (4 * KIB)
 

@@ -2,7 +2,7 @@
 //
 // A dead object with an ordered finalizer first marks what it reaches, so those wait for a later
 // collection, and a cycle of them waits for ever. Whatever is due then marks all that it reaches.
-#include "libgc.h"
+#include "collect.h"
 
 typedef enum {
   ORDER_NONE,

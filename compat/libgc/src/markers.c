@@ -3,7 +3,7 @@
 //
 // Invariant: unless the program has threads or has asked for short pauses, the process has none of
 // ebb's when a call returns.
-#include "libgc.h"
+#include "collect.h"
 
 #include <errno.h>
 #include <unistd.h>

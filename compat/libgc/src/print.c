@@ -1,6 +1,6 @@
 // Text for people: messages, the last words before an abort, and dumps. It goes straight to the
 // descriptors, since a thread that waits for the lock may have one of stdio's.
-#include "libgc.h"
+#include "collect.h"
 
 #include <stdarg.h>
 #include <stdio.h>

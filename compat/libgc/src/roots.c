@@ -1,6 +1,6 @@
 // Roots: stacks, the writable segments of the program and its libraries, ranges that the client
 // adds, uncollectable cells, and whatever its callback pushes.
-#include "libgc.h"
+#include "collect.h"
 
 #include <link.h>
 

@@ -1,6 +1,6 @@
 // When a collection is due, and how the heap's memory grows and shrinks: the figures, put to the
 // engine's pacer.
-#include "libgc.h"
+#include "collect.h"
 
 #include <sys/mman.h>
 

@@ -1,6 +1,6 @@
 // Presents the cells to the engine's snapshot writer. That uses malloc, whose lock a stopped thread
 // may hold, so the edges are recorded during a stop and written after it.
-#include "libgc.h"
+#include "collect.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 // Makes the heap, on GC_init or at the first call that needs it, and keeps the lock.
-#include "libgc.h"
+#include "collect.h"
 
 #include <stdio.h>
 #include <unistd.h>

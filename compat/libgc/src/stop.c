@@ -4,7 +4,7 @@
 // which the kernel has put its registers, counts itself out of `running`, and sleeps in the handler
 // until `stops` changes. A thread in a busy section does so when that ends. A blocking one has
 // noted its top already, and is left alone.
-#include "libgc.h"
+#include "collect.h"
 
 #include <errno.h>
 #include <ucontext.h>

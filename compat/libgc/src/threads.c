@@ -1,5 +1,5 @@
 // The client's threads: registration, blocking regions, the pthread wrappers and fork.
-#include "libgc.h"
+#include "collect.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -289,7 +289,7 @@ static void after_fork_in_child(void) {
     mutator_remove(m);
   }
   if (self() != &nobody) self()->os_id = os_thread_id();
-  beside_after_fork();
+  rounds_after_fork();
   unlock();
 }
 

@@ -7,7 +7,7 @@
 // A root may be stale, so it counts only if its cell is `allocated`. A word in a live cell is
 // trusted, which saves a cache miss: at worst a hole is kept, and its remains are scanned as plain
 // words.
-#include "libgc.h"
+#include "collect.h"
 
 enum { GRAY_ROOTS = 1, GRAY_DESCRIBED = 2 };
 enum {

@@ -1,5 +1,5 @@
 // Statistics. Memory that has gone back to the system is no part of the heap, so none is unmapped.
-#include "libgc.h"
+#include "collect.h"
 
 // The layout is part of the ABI.
 typedef struct {

@@ -4,7 +4,7 @@
 //
 // Invariant: either every page written since it was last reported is reported again, or writes_lost
 // says why not. A page may be reported though it was not written.
-#include "libgc.h"
+#include "collect.h"
 
 #include <errno.h>
 #include <fcntl.h>

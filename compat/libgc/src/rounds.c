@@ -1,0 +1,104 @@
+// Turns written pages into work for markers. A round goes through the whole heap, a part at a time,
+// and leaves a chore for each written block that may hold pointers.
+//
+// Invariant: a page is protected again before its chore is done, so no store is missed.
+#include "collect.h"
+
+#define SCANNED_PER_STEP (32 * MIB)  // Under half a millisecond, if all of it was written.
+enum {
+  BLOCKS_PER_STEP = 8,
+  FEW_BLOCKS = 256,  // Written during a round, which a pause can then scan.
+};
+
+// Its lock is only tried.
+static struct {
+  spinlock lock;
+  size_t cursor, end;    // In bytes from the heap's base.
+  bool is_first;         // Of its cycle. No cell is scanned until it is over.
+  bool is_young;         // The cycle.
+  bool may_repeat;       // Changes in pauses.
+  size_t found, before;  // Written blocks, in this round and the one before.
+} writing;
+
+void round_begin(void) {
+  writing.before = writing.found;
+  writing.found = 0;
+  POKE(writing.cursor, 0);
+  POKE(writing.end, PEEK(cells.space->top) * BLOCK_BYTES);
+}
+
+bool round_is_over(void) { return LOAD_ACQUIRE(writing.cursor) >= PEEK(writing.end); }
+
+static void note_written(word from, word to) {
+  space *s = cells.space;
+  if (writing.is_first && !writing.is_young) return;
+  for (uint32_t b = block_at(s, from); b < block_at(s, to); b++) {
+    if (!(LOAD_ACQUIRE(s->flags[b]) & PAGE_TRACED)) continue;
+    const page *home = &s->pages[s->page_of[b]];
+    writing.found++;
+    if (page_descriptor(home) == home->cell_bytes)
+      chore_add(s, CHORE_CHANGED, b);
+    else if (page_descriptor(home))
+      chore_add(s, CHORE_RESCAN_FULL, s->page_of[b]);
+  }
+}
+
+static bool try_lock_round(void) { return !SEQ_SWAP(writing.lock.held, 1); }
+
+bool scan_for_writes(void) {
+  const space *s = cells.space;
+  if (round_is_over() || !try_lock_round()) return false;
+  size_t from = writing.cursor, to = size_min(from + SCANNED_PER_STEP, writing.end);
+  if (from < to && writing.is_first && writing.is_young)
+    memcpy(s->mark + from / GRANULE / 64, s->old + from / GRANULE / 64, (to - from) / GRANULE / 8);
+  if (from < to) writes_take(s->base + from, s->base + to, note_written);
+  if (from < to) STORE_RELEASE(writing.cursor, to);
+  spin_unlock(&writing.lock);
+  return true;
+}
+
+bool marks_are_being_copied(void) {
+  return cycle_is_beside() && writing.is_first && !round_is_over();
+}
+
+bool find_written(marker *m) {
+  if (!cycle_is_beside()) return false;
+  if (scan_for_writes() || (writing.may_repeat && uncollectable_shade_some(m->thread))) return true;
+  int count = 0;
+  for (uint32_t b;
+       count < BLOCKS_PER_STEP && (b = chore_take(cells.space, CHORE_CHANGED)) != NO_PAGE; count++)
+    shade_marked_in_block(m->thread, b);
+  return count;
+}
+
+// Rounds go on while each leaves the next, and so the pause, much less to do.
+bool find_more_written(marker *) {
+  if (!writing.may_repeat || SEQ_LOAD(heap->progress[CYCLE_FULL].steppers) > 1 || !try_lock_round())
+    return false;
+  bool repeats =
+      round_is_over() && writing.found > FEW_BLOCKS && writing.found < writing.before / 4 * 3;
+  if (repeats) round_begin();
+  spin_unlock(&writing.lock);
+  return repeats;
+}
+
+void rounds_start(bool is_young) {
+  writing.is_first = true;
+  writing.is_young = is_young;
+  writing.may_repeat = false;
+  round_begin();
+}
+
+void rounds_hold(void) { writing.is_first = writing.may_repeat = false; }
+
+// So that there is at least one before the next pause.
+void rounds_resume(void) {
+  writing.may_repeat = true;
+  writing.before = SIZE_MAX;
+  writing.found = SIZE_MAX / 2;
+}
+
+void rounds_after_fork(void) {
+  writing.lock = (spinlock){0};
+  writes_after_fork();
+}
