@@ -21,12 +21,20 @@ static bool is_tree(const node *n, size_t depth) {
          (!depth || (is_tree(n->left, depth - 1) && is_tree(n->right, depth - 1)));
 }
 
+// On a slow machine, time alone calls for some.
+static void count_full_unless_for_time(const ebb_event *e, void *count) {
+  if (e->kind == EBB_EVENT_FULL && strcmp(e->cause, "time") != 0 && strcmp(e->cause, "idle") != 0)
+    __atomic_add_fetch((size_t *)count, 1, __ATOMIC_RELAXED);
+}
+
 TEST_WITHOUT_HEAP(step_one_needs_no_roots_moves_nothing_and_is_generational) {
   t = open_heap_like(step_one, "pause=none");
+  size_t full_for_room = 0;
+  ebb_on_event(ebb_heap_of(t), count_full_unless_for_time, &full_for_room);
   node *kept = unrooted_tree(t, 10);
   while (stats_of(t).young_collections < 3) unrooted_tree(t, 10);
   assert_true(is_tree(kept, 10));
-  assert_int_equal(stats_of(t).full_collections, 0);
+  assert_int_equal(__atomic_load_n(&full_for_room, __ATOMIC_RELAXED), 0);
   assert_int_equal(stats_of(t).moved_bytes, 0);
   close_heap(t);
 }

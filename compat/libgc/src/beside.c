@@ -52,11 +52,12 @@ static int64_t pause_goal(void) {
 
 static bool most_died(void) { return 2 * cells.reclaimed_bytes > heap->full.taken_before; }
 
-// Not once much has grown old only for its finalizers, or half of the headroom has.
+// Not if the program writes all over the heap, or once much has grown old only for its finalizers,
+// or half of the headroom has.
 static bool next_may_be_young(void) {
   const pacer *p = &heap->pacer;
   return beside.old_is_tracked && (int)beside.youngs < GC_full_freq && most_died() &&
-         SMALL_PART * bytes_kept_for_finalizers() < cells.reclaimed_bytes &&
+         !writing_is_heavy() && SMALL_PART * bytes_kept_for_finalizers() < cells.reclaimed_bytes &&
          2 * size_less(heap->space.swept_live_bytes, p->live) < size_less(p->goal, p->live);
 }
 
@@ -198,7 +199,7 @@ static int64_t help_owed(bool insists) {
   int64_t most = work_within_goal(heap->pause_goal);
   if (heap->space.phase == PHASE_SWEEPING) return insists ? most : time_min(SLICE_NS, most);
   if (overshoot() > RUNAWAY_HEADROOMS) return EBB_FOREVER;
-  if (insists || beside.attempts >= PATIENT_ATTEMPTS) return most;
+  if (insists || beside.attempts >= PATIENT_ATTEMPTS || writing_is_heavy()) return most;
   if (!overshoot() && PEEK(heap->workers.count)) return 0;
   return time_min((int64_t)slices_per_payment(overshoot()) * SLICE_NS, most);
 }

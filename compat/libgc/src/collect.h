@@ -44,6 +44,9 @@ INTERNAL void rounds_resume(void);          // until this.
 INTERNAL void round_begin(void);
 INTERNAL bool round_is_over(void);
 INTERNAL void rounds_after_fork(void);  // In the child.
+INTERNAL bool writing_is_heavy(void);   // In this cycle, or the last.
+INTERNAL bool lift_some_protection(
+    void);  // Once marking has ended. False when there is no more to do.
 INTERNAL bool marks_are_being_copied(void);
 INTERNAL bool scan_for_writes(void);    // A part of the heap. False if there is none to take.
 INTERNAL bool find_written(marker *m);  // These two are for markers: see scanner.

@@ -13,6 +13,7 @@ typedef struct {
 
 static weak_link *places;
 static size_t table_size, link_count;
+static size_t most_links;  // Since the table was last fitted.
 
 static size_t home_of(word key) { return scramble(key) & (table_size - 1); }
 static weak_link *place_after(weak_link *l) { return l + 1 < places + table_size ? l + 1 : places; }
@@ -46,6 +47,7 @@ static bool link_add(word key, word target) {
     return false;
   *place_of(key) = (weak_link){key, target};
   POKE(link_count, link_count + 1);
+  most_links = size_max(most_links, link_count);
   if (cell_at(key)) bit_set(cells.space->awaited, granule_at(cells.space, key));
   return true;
 }
@@ -155,6 +157,7 @@ void links_clear(bool are_long) {
 
 void links_shrink(void) {
   size_t count = table_size;
-  while (count > PLACES_LEAST && 16 * link_count < count) count /= 2;
+  while (count > PLACES_LEAST && 8 * most_links < count) count /= 2;
+  most_links = link_count;
   if (count < table_size) resize_table(count);
 }

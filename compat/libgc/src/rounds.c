@@ -7,6 +7,7 @@
 #define SCANNED_PER_STEP (32 * MIB)  // Under half a millisecond, if all of it was written.
 enum {
   BLOCKS_PER_STEP = 8,
+  HEAVY_PARTS = 4,   // Of the heap. If a round finds so much to scan again, the next will too.
   FEW_BLOCKS = 256,  // Written during a round, which a pause can then scan.
 };
 
@@ -17,7 +18,9 @@ static struct {
   bool is_first;         // Of its cycle. No cell is scanned until it is over.
   bool is_young;         // The cycle.
   bool may_repeat;       // Changes in pauses.
-  size_t found, before;  // Written blocks, in this round and the one before.
+  size_t found, before;  // Written blocks with marked cells, in this round and the one before.
+  bool is_heavy;         // Atomic.
+  size_t lifted;         // How far protection has been lifted since marking ended.
 } writing;
 
 void round_begin(void) {
@@ -35,7 +38,9 @@ static void note_written(word from, word to) {
   for (uint32_t b = block_at(s, from); b < block_at(s, to); b++) {
     if (!(LOAD_ACQUIRE(s->flags[b]) & PAGE_TRACED)) continue;
     const page *home = &s->pages[s->page_of[b]];
-    writing.found++;
+    writing.found += home->size_class
+                         ? bits_count(s->mark, b * BLOCK_GRANULES, (b + 1) * BLOCK_GRANULES) > 0
+                         : cell_is_marked(block_start(s, s->page_of[b]));
     if (page_descriptor(home) == home->cell_bytes)
       chore_add(s, CHORE_CHANGED, b);
     else if (page_descriptor(home))
@@ -52,6 +57,8 @@ bool scan_for_writes(void) {
   if (from < to && writing.is_first && writing.is_young)
     memcpy(s->mark + from / GRANULE / 64, s->old + from / GRANULE / 64, (to - from) / GRANULE / 8);
   if (from < to) writes_take(s->base + from, s->base + to, note_written);
+  if (writing.found > size_max(PEEK(s->blocks_in_use) / HEAVY_PARTS, FEW_BLOCKS) && from < to)
+    POKE(writing.is_heavy, true);
   if (from < to) STORE_RELEASE(writing.cursor, to);
   spin_unlock(&writing.lock);
   return true;
@@ -82,8 +89,22 @@ bool find_more_written(marker *) {
   return repeats;
 }
 
+bool writing_is_heavy(void) { return PEEK(writing.is_heavy); }
+
+// Or the program would fault on every page once more, for a young cycle that will not come.
+bool lift_some_protection(void) {
+  if (!writing_is_heavy() || !try_lock_round()) return false;
+  size_t from = writing.lifted,
+         to = writing.lifted = size_min(from + SCANNED_PER_STEP, writing.end);
+  if (from < to) writes_expect(cells.space->base + from, to - from);
+  spin_unlock(&writing.lock);
+  return from < to;
+}
+
 void rounds_start(bool is_young) {
   writing.is_first = true;
+  writing.is_heavy = false;
+  writing.lifted = 0;
   writing.is_young = is_young;
   writing.may_repeat = false;
   round_begin();

@@ -214,7 +214,8 @@ bool cells_step(thread *t, cycle_kind kind, int64_t deadline) {
   if (marks_are_being_copied()) return scan_for_writes();
   if (t->space->phase == PHASE_MARKING) return mark_step(&m, &conservative);
   bool worked = false;
-  while (os_now() < deadline && !thread_should_yield(t) && cells_sweep_some(settings.stress))
+  while (os_now() < deadline && !thread_should_yield(t) &&
+         (cells_sweep_some(settings.stress) || lift_some_protection()))
     worked = true;
   return worked;
 }
