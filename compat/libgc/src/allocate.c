@@ -18,16 +18,19 @@ ALWAYS_INLINE bool open_hole(mutator *m, buffer *b, unsigned kind, size_t bytes,
   return true;
 }
 
+ALWAYS_INLINE word freed_pop(mutator *m, supply *b, size_t bytes) {
+  word cell = b->freed;
+  if (!cell) return 0;
+  b->freed = *(word *)cell;
+  b->freed_bytes = (uint32_t)size_less(b->freed_bytes, bytes);
+  *(word *)cell = 0;
+  POKE(m->allocated, m->allocated + bytes);
+  return cell;
+}
+
 // From the open hole, the freed cells, or the next hole of its page.
 ALWAYS_INLINE word buffer_pop(mutator *m, supply *b, unsigned kind, size_t bytes, bool takes_one) {
-  word cell = b->freed;
-  if (b->holes.cursor == b->holes.limit && cell) {
-    b->freed = *(word *)cell;
-    b->freed_bytes = (uint32_t)size_less(b->freed_bytes, bytes);
-    *(word *)cell = 0;
-    POKE(m->allocated, m->allocated + bytes);
-    return cell;
-  }
+  if (b->holes.cursor == b->holes.limit && b->freed) return freed_pop(m, b, bytes);
   if (b->holes.cursor == b->holes.limit && !open_hole(m, &b->holes, kind, bytes, takes_one))
     return 0;
   b->holes.cursor += bytes;
@@ -206,14 +209,29 @@ void *allocate_aligned(size_t bytes, size_t alignment) {
   return cell ? (void *)cell : out_of_memory(bytes);
 }
 
+// Up to EXACT_BYTES. The classes go by words at first, and then by granules.
+ALWAYS_INLINE size_t class_of_granules(size_t granules) {
+  return granules + size_min(granules, EBB_EXACT_MAX / GRANULE);
+}
+
+// Such cells come back only through GC_free, so that list is the place to look first.
+ALWAYS_INLINE void *allocate_uncollectable(size_t bytes, unsigned kind) {
+  mutator *m = self_if_cached();
+  if (UNLIKELY(bytes >= EXACT_BYTES || !m->buffers[kind])) return allocate_kind(bytes, kind);
+  size_t granules = (bytes + settings.padding + GRANULE - 1) / GRANULE;
+  busy_begin(m);
+  word cell = freed_pop(m, &m->buffers[kind][class_of_granules(granules)], granules * GRANULE);
+  __asm__ __volatile__("" : "+r"(cell));
+  busy_end(m);
+  return cell ? (void *)cell : allocate_kind(bytes, kind);
+}
+
 // A collection that stops the thread here keeps the rest of the hole, so the cell is either still
 // in the buffer or already in a register.
 ALWAYS_INLINE void *allocate_common(size_t bytes, unsigned kind) {
   if (LIKELY(bytes < EXACT_BYTES)) {
     size_t granules = (bytes + settings.padding + GRANULE - 1) / GRANULE;
-    // The classes go by words at first, and then by granules.
-    size_t size_class = granules + size_min(granules, EBB_EXACT_MAX / GRANULE);
-    buffer *b = &self_if_cached()->common[kind][size_class].holes;
+    buffer *b = &self_if_cached()->common[kind][class_of_granules(granules)].holes;
     word cell = b->cursor;
     if (LIKELY(cell != b->limit)) {
       b->cursor = cell + granules * GRANULE;
@@ -230,10 +248,10 @@ ALWAYS_INLINE void *allocate_common(size_t bytes, unsigned kind) {
 EXPORT void *GC_malloc(size_t bytes) { return allocate_common(bytes, KIND_NORMAL); }
 EXPORT void *GC_malloc_atomic(size_t bytes) { return allocate_common(bytes, KIND_ATOMIC); }
 EXPORT void *GC_malloc_uncollectable(size_t bytes) {
-  return allocate_kind(bytes, KIND_UNCOLLECTABLE);
+  return allocate_uncollectable(bytes, KIND_UNCOLLECTABLE);
 }
 EXPORT void *GC_malloc_atomic_uncollectable(size_t bytes) {
-  return allocate_kind(bytes, KIND_ATOMIC_UNCOLLECTABLE);
+  return allocate_uncollectable(bytes, KIND_ATOMIC_UNCOLLECTABLE);
 }
 EXPORT void *GC_malloc_kind(size_t bytes, unsigned kind) {
   return kind <= KIND_NORMAL ? allocate_common(bytes, kind)

@@ -69,7 +69,7 @@ EXPORT void GC_free(void *object) {
   size_t bytes = home->cell_bytes;
   unsigned kind = home->kind, size_class = home->size_class;
   mutator *m = self();
-  cell_forget_entries(cell, bytes);
+  if (UNLIKELY(PEEK(heap->entries.count) || PEEK(link_count))) cell_forget_entries(cell, bytes);
   if (m == &nobody)
     COUNT(freed_by_others, bytes);
   else

@@ -53,6 +53,7 @@ typedef struct mutator {
   bool has_buffers;   // It has not only used the shared ones.
   uint32_t stops_seen;
   unsigned exit_rounds;
+  uint64_t number;
   pthread_t id;
   struct cached_self *cached;
   carrier *carrier;
@@ -251,7 +252,18 @@ ALWAYS_INLINE void zero(word from, word to) {
 // ---- objects.c
 
 EXPORT void *GC_realloc(void *object, size_t bytes);
-INTERNAL word cell_of_object(const void *object, const char *call);  // Dies if it is none.
+
+// Dies if it is none. It is nearly always the cell itself, and what follows need not wait to learn
+// that.
+ALWAYS_INLINE word cell_of_object(const void *object, const char *call) {
+  word cell = cell_at((word)object), guess = (word)object;
+  __asm__("" : "+r"(guess));
+  if (LIKELY(cell == (word)object && cell)) return guess;
+  __asm__ __volatile__("");  // Or the branch becomes a conditional move.
+  if (!cell) abort_with("%s was given %p, which is not an object of the collector's", call, object);
+  return cell;
+}
+
 INTERNAL void cell_forget_entries(word cell, size_t bytes);  // Its finalizer, and links inside it.
 
 // ---- kinds.c
@@ -341,7 +353,7 @@ INTERNAL void snapshot_for_full_heap(void);  // If the options ask for one.
 INTERNAL void links_forget_within(word from, word to);  // Takes the lock if there are any.
 INTERNAL void links_clear(bool are_long);  // With the threads stopped. The long ones come last.
 INTERNAL void links_shrink(void);          // Once they run again, since it calls malloc.
-INTERNAL size_t links_count(void);
+extern INTERNAL size_t link_count;
 INTERNAL void links_each(void (*each)(word slot, word target));
 
 #endif

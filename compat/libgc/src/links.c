@@ -12,7 +12,8 @@ typedef struct {
 } weak_link;
 
 static weak_link *places;
-static size_t table_size, link_count;
+static size_t table_size;
+size_t link_count;
 static size_t most_links;  // Since the table was last fitted.
 
 static size_t home_of(word key) { return scramble(key) & (table_size - 1); }
@@ -132,8 +133,6 @@ void links_forget_within(word from, word to) {
     unlock();
   }
 }
-
-size_t links_count(void) { return link_count; }
 
 void links_each(void (*each)(word slot, word target)) {
   for (const weak_link *l = places; l < places + table_size; l++)

@@ -3,12 +3,6 @@
 
 #include <errno.h>
 
-word cell_of_object(const void *object, const char *call) {
-  word cell = cell_at((word)object);
-  if (!cell) abort_with("%s was given %p, which is not an object of the collector's", call, object);
-  return cell;
-}
-
 void cell_forget_entries(word cell, size_t bytes) {
   const space *s = cells.space;
   links_forget_within(cell, cell + bytes);

@@ -8,6 +8,8 @@
 // So they are only for a heap that has little in such buffers.
 #define SPARSE_BYTES_IGNORED (8 * MIB)
 enum { SPARSE_PARTS_MOST = 5 };
+// Memory that was lately needed is given up no faster than this, however quickly collections come.
+#define FORGETTING_NS (100 * MILLISECOND)
 enum { RECORD_BYTES = 64 };
 enum {
   FINALIZER_RARITY = 8
@@ -24,7 +26,7 @@ size_t heap_bytes(void) {
   return size_max(size_min(bytes, settings.heap_most), space_footprint(&heap->space));
 }
 
-static size_t record_count(void) { return finalizer_count() + links_count(); }
+static size_t record_count(void) { return finalizer_count() + link_count; }
 
 // A finalizer's or a link's record may well be larger than its object.
 heap_usage usage_with(size_t fresh_bytes) {
@@ -97,10 +99,17 @@ static size_t percent_for_divisor(size_t live) {
 }
 
 void heap_resize(cycle_report report, int64_t program_ns) {
+  static int64_t forgotten_at;
   pacer *p = &heap->pacer;
   p->limit = size_min(p->limit, settings.heap_most);
   if (!heap->options.headroom_percent) p->percent = percent_for_divisor(report.survived);
+  size_t recent = p->recent_goal;
   pacer_finish_stopped(p, report, cells.scanned, program_ns);
+  if (heap->full.cause == CAUSE_REQUEST || os_now() > forgotten_at + FORGETTING_NS)
+    forgotten_at = os_now();
+  else
+    p->recent_goal = size_max(p->recent_goal, recent);
+  p->recent_goal = size_max(p->recent_goal, space_footprint(&heap->space) + waiting_bytes);
   p->cycles[CYCLE_FULL].work_ns = report.work_ns;
 }
 

@@ -12,6 +12,7 @@ typedef struct {
 
 mutator nobody, *mutators;
 static pthread_key_t exit_key;
+static uint64_t joined_count;
 
 // ---- Registration
 
@@ -40,6 +41,7 @@ static void mutator_join(word base, bool may_be_ending) {
   pthread_setspecific(exit_key, m);
   lock();
   settings.has_threads |= mutators != NULL;
+  m->number = COUNT(joined_count, 1);
   m->next = mutators;
   mutators = m;
   self_set(m);
@@ -183,6 +185,7 @@ EXPORT void *GC_call_with_gc_active(void *(*run)(void *), void *data) {
 typedef struct thread_result {
   pthread_t id;
   word object;
+  uint64_t number;  // Of the thread, in the order of their joining. An id may be used again.
   bool is_suspended;
   struct thread_result *next;
 } thread_result;
@@ -199,11 +202,10 @@ bool *finished_thread_suspension(pthread_t id) {
   return r ? &r->is_suspended : NULL;
 }
 
-static void result_forget(pthread_t id, word object, bool is_any) {
+static void result_forget(pthread_t id, uint64_t latest) {
   lock();
   thread_result **link = &results, *r;
-  while ((r = *link) && (!pthread_equal(r->id, id) || (!is_any && r->object != object)))
-    link = &r->next;
+  while ((r = *link) && (!pthread_equal(r->id, id) || r->number > latest)) link = &r->next;
   if (r) *link = r->next;
   unlock();
   free(r);
@@ -219,11 +221,11 @@ static bool is_joinable(void) {
 }
 
 static void *result_keep(void *object) {
-  result_forget(pthread_self(), 0, true);  // Of an earlier thread that no wrapper joined.
+  result_forget(pthread_self(), UINT64_MAX);  // Of an earlier thread that no wrapper joined.
   if (!is_joinable()) return object;
   thread_result *r = must_have(malloc(sizeof *r));
   lock();
-  *r = (thread_result){pthread_self(), (word)object, .next = results};
+  *r = (thread_result){pthread_self(), (word)object, self()->number, .next = results};
   results = r;
   unlock();
   return object;
@@ -256,15 +258,16 @@ EXPORT int GC_pthread_create(pthread_t *id, const pthread_attr_t *attributes, vo
 
 EXPORT int GC_pthread_join(pthread_t id, void **result) {
   void *object = NULL;
+  uint64_t latest = PEEK(joined_count);
   int error = pthread_join(id, &object);
   if (error) return error;
   if (result) *result = object;
-  result_forget(id, (word)object, false);  // Another thread may have that id by now.
+  result_forget(id, latest);
   return 0;
 }
 
 EXPORT int GC_pthread_detach(pthread_t id) {
-  result_forget(id, 0, true);
+  result_forget(id, UINT64_MAX);
   return pthread_detach(id);
 }
 
