@@ -12,7 +12,7 @@ enum { SPARSE_PARTS_MOST = 5 };
 #define FORGETTING_NS (100 * MILLISECOND)
 enum { RECORD_BYTES = 64 };
 enum {
-  FINALIZER_RARITY = 8
+  FINALIZER_RARITY = 4
 };  // The program runs this many times as long as a collection for them.
 
 static size_t keep_bytes = SIZE_MAX;  // Atomic.
