@@ -1,12 +1,10 @@
 // Cycles that mark and sweep beside the program, which has no barriers. Instead the kernel says
 // which pages it has written, and the marked cells on those are scanned again.
 //
-//   beside_try_start   workers protect the heap. A young cycle takes the last one's marks for its
-//   own. try_to_end_marking a pause shades the roots and what has been written. If it has no time
-//   to trace
-//     cells_step       all that, workers go on, take what is written meanwhile, and it is tried
-//     again.
-//   end_sweeping       once workers have swept
+// 1. `beside_try_start`: workers protect the heap. A young cycle takes the last one's marks.
+// 2. `try_to_end_marking`: a pause shades the roots and what has been written. If it has no time to
+//    trace all that, workers go on, take what is written meanwhile, and it is tried again.
+// 3. `end_sweeping`, once workers have swept.
 //
 // Pauses are taken by whichever thread allocates. The client's mark procedures run only in those.
 //

@@ -11,9 +11,8 @@ enum { SPARSE_PARTS_MOST = 5 };
 // Memory that was lately needed is given up no faster than this, however quickly collections come.
 #define FORGETTING_NS (100 * MILLISECOND)
 enum { RECORD_BYTES = 64 };
-enum {
-  FINALIZER_RARITY = 4
-};  // The program runs this many times as long as a collection for them.
+// The program runs this many times as long as a collection for finalizers.
+enum { FINALIZER_RARITY = 4 };
 
 static size_t keep_bytes = SIZE_MAX;  // Atomic.
 static past_cycle last;

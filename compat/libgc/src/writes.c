@@ -38,8 +38,8 @@ typedef struct {
 
 static descriptor protector = {.number = -1}, page_map = {.number = -1};
 static word registered_end;
-static scanned_run
-    *runs;                // In static data or on a stack, their addresses would keep objects alive.
+// In static data or on a stack, their addresses would keep objects alive.
+static scanned_run *runs;
 static const char *loss;  // Atomic.
 
 static bool descriptor_keep(descriptor *d, int opened) {
