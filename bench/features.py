@@ -10,11 +10,12 @@ IN_JAVA = [*IN_BOEHM, "cleaners", "monitor",
 IN_SMALL_HEAP = ["backlog", "soft"]
 SMALL_HEAP_MIB = 64
 EBB_SOURCES = [f"features/{name}.c"
-               for name in ("main", "lifetime", "ephemerons", "young", "locks")]
+               for name in ("main", "lifetime", "ephemerons", "young", "locks", "tight")]
 
 # By the first word of the workload's name.
 COLUMNS = {
     "monitor": [Column("ns to enter and exit", "pair_ns")],
+    "tight": [Column("share of its speed at 87% full", "speed_kept")],
     "young": [Column("µs per young collection", "young_us")],
     "ephemerons": [Column("ns per link", "link_ns"),
                    Column("ns per link at a quarter of the length", "quarter_link_ns"),
@@ -25,7 +26,8 @@ COLUMNS = {
 class Features(Suite):
     name = "features"
     workloads = [*IN_JAVA, "young-handles", "young-coroutines", *IN_SMALL_HEAP,
-                 "ephemerons-forward", "ephemerons-backward", "ephemerons-shuffled"]
+                 "ephemerons-forward", "ephemerons-backward", "ephemerons-shuffled",
+                 "tight-buffers", "tight-arrays", "tight-lists", "tight-keys"]
     default_peers = ["ebb", "pthread", "boehm-nointerior", "java-serial",
                      "java-parallel", "java-g1"]
     peers = [*default_peers, "ebb-none", "ebb-incremental", "boehm"]

@@ -221,6 +221,12 @@ static inline size_t cell_prefix(const space *s, size_t cell_bytes) {
   return cell_bytes > EBB_SMALL_MAX ? 2 * s->header_bytes : s->header_bytes;
 }
 
+// In words. A lone cell has one bit, however long its page is.
+static inline size_t page_bitmap_end(const space *s, uint32_t p) {
+  return p * BLOCK_BITMAP_WORDS +
+         (s->pages[p].size_class ? s->pages[p].block_count * BLOCK_BITMAP_WORDS : 1);
+}
+
 #define FOR_EACH_CELL(cell, s, p)                                           \
   for (word cell = page_first_cell(s, p), step_ = (s)->pages[p].cell_bytes, \
             end_ = page_cells_end(s, p);                                    \

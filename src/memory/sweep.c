@@ -17,12 +17,6 @@ void space_take_snapshot(space *s, bool is_full) {
   s->cards = clean;
 }
 
-// A lone cell has one bit, however long its page is.
-static size_t bitmap_end(const space *s, uint32_t p) {
-  return p * BLOCK_BITMAP_WORDS +
-         (s->pages[p].size_class ? s->pages[p].block_count * BLOCK_BITMAP_WORDS : 1);
-}
-
 static void forbid_free_cells(const space *s, uint32_t p) {
   size_t bytes = s->pages[p].cell_bytes, prefix = cell_prefix(s, bytes);
   word hole = page_first_cell(s, p);
@@ -36,7 +30,7 @@ static void forbid_free_cells(const space *s, uint32_t p) {
 
 void page_count_old(space *s, uint32_t p) {
   size_t count = 0;
-  for (size_t i = p * BLOCK_BITMAP_WORDS, end = bitmap_end(s, p); i < end; i++) {
+  for (size_t i = p * BLOCK_BITMAP_WORDS, end = page_bitmap_end(s, p); i < end; i++) {
     uint64_t old = PEEK(s->old[i]);
     POKE(s->allocated[i], old);
     count += count_ones(old);
@@ -47,7 +41,7 @@ void page_count_old(space *s, uint32_t p) {
 
 // The page stays off the lists until the full sweep, which counts its cells.
 static void page_tenure(space *s, uint32_t p) {
-  for (size_t i = p * BLOCK_BITMAP_WORDS, end = bitmap_end(s, p); i < end; i++)
+  for (size_t i = p * BLOCK_BITMAP_WORDS, end = page_bitmap_end(s, p); i < end; i++)
     POKE(s->old[i], s->allocated[i]);
   page_set_flags(s, p, page_flags(s, p) & (uint8_t)~PAGE_YOUNG);
 }
@@ -57,7 +51,7 @@ static void page_tenure(space *s, uint32_t p) {
 static size_t page_promote_kept(space *s, uint32_t p) {
   size_t count = 0;
   marks_begin(s);
-  for (size_t i = p * BLOCK_BITMAP_WORDS, end = bitmap_end(s, p); i < end; i++) {
+  for (size_t i = p * BLOCK_BITMAP_WORDS, end = page_bitmap_end(s, p); i < end; i++) {
     uint64_t kept = PEEK(s->kept[i]), old = PEEK(s->old[i]);
     if (!kept) continue;
     uint64_t done = space_marks_survivors(s) ? SEQ_OR(s->mark[i], kept & ~old) | ~old : ALL_BITS;
@@ -116,7 +110,7 @@ void space_end_probation(space *s, bool retries) {
     }
   }
   for (uint32_t p; (p = chore_take(s, CHORE_PROBATION)) != NO_PAGE;) {
-    size_t first = p * BLOCK_BITMAP_WORDS, end = bitmap_end(s, p), count = 0;
+    size_t first = p * BLOCK_BITMAP_WORDS, end = page_bitmap_end(s, p), count = 0;
     for (size_t i = first; retries && i < end; i++) {
       count += count_ones(s->mark[i]);
       s->old[i] &= ~s->mark[i];
@@ -143,7 +137,7 @@ void sweep_begin(space *s, bool is_short) {
 static void page_sweep(space *s, uint32_t p) {
   bool has_young = page_flags(s, p) & PAGE_YOUNG;
   size_t count = 0, kept = 0;
-  for (size_t i = p * BLOCK_BITMAP_WORDS, end = bitmap_end(s, p); i < end; i++) {
+  for (size_t i = p * BLOCK_BITMAP_WORDS, end = page_bitmap_end(s, p); i < end; i++) {
     uint64_t live = s->mark[i];
     POKE(s->mark[i], 0);
     if (UNLIKELY(s->has_kept) && s->kept[i]) {  // An untouched table costs no memory.

@@ -205,6 +205,7 @@ typedef struct {
   bool had_weak_holders;         // At the decision.
   bool has_weak_roots;           // A root callback does.
   entry_cursor root_cursor, final_cursor;
+  chunk_list postponed_maps;  // Gray items, which are traced when no others are left.
 
   // For pairs that had no entry to wait in: see ephemerons.c.
   bool has_unheard, has_given_up;

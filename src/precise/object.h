@@ -45,6 +45,11 @@ typedef struct {
   map_head *map;
 } map_entry;
 
+// No other built-in type has references for elements.
+static inline bool type_is_map_places(const ebb_type *type) {
+  return (type->flags & EBB_TYPE_BUILTIN_) && type->element_mask;
+}
+
 // It has no key, and lies outside the heap.
 static inline ebb_ephemeron *map_tombstone(void) {
   static ebb_ephemeron tombstone;

@@ -119,10 +119,22 @@ static void call_trace_function(tracer *m, word object, bool is_rescan) {
   m->step.suspect_work = work;
 }
 
+// An ephemeron that has to wait for its key costs several times as much as one that finds it
+// marked. So a weak map's table comes after all else that is gray, if there is room to note that.
+static bool postpone(tracer *m, word places) {
+  chunk_pool *pool = &m->visitor.space->pool;
+  stack item = {0};
+  if (!stack_push(pool, &item, places | GRAY_ELEMENTS | m->tag)) return false;
+  stack_publish_packed(pool, &item,
+                       &judgement_of(m->step.thread->heap, m->step.kind)->postponed_maps);
+  return true;
+}
+
 static void trace_marked(tracer *m, word object, bool is_rescan) {
   m->traced = object;
   word header = header_load(object);
   const ebb_type *type = header_type(header);
+  if (type_is_map_places(type) && !is_rescan && postpone(m, object)) return;
   if (!type_has_tracer(type)) {
     scan_struct(&m->visitor, object, header, mark_slot);
     if (type->element_mask) trace_long_array(m, object, type, 0);
@@ -261,7 +273,8 @@ static bool find_in_entries(marker *step) {
   judgement *cycle = judgement_of(h, step->kind);
   return scan_entries(m, &cycle->root_cursor, shade_entry_roots) ||
          (SEQ_LOAD(h->progress[step->kind].steppers) <= 1 && !mark_has_gray(h, step->kind) &&
-          (scan_entries(m, &cycle->final_cursor, shade_finalizable) || find_unheard_pairs(m)));
+          (stack_refill(&h->space.pool, &step->thread->gray[step->kind], &cycle->postponed_maps) ||
+           scan_entries(m, &cycle->final_cursor, shade_finalizable) || find_unheard_pairs(m)));
 }
 
 bool trace_step(thread *t, cycle_kind kind, int64_t deadline) {
@@ -279,7 +292,8 @@ bool trace_step(thread *t, cycle_kind kind, int64_t deadline) {
 bool mark_has_work(ebb_heap *h, cycle_kind kind) {
   const judgement *cycle = judgement_of(h, kind);
   return mark_has_gray(h, kind) || sleepers_are_left(h) || cycle->root_cursor.block ||
-         cycle->final_cursor.block || unheard_pairs_have_news(h, kind) ||
+         cycle->final_cursor.block || cycle->postponed_maps.chunks ||
+         unheard_pairs_have_news(h, kind) ||
          (kind == CYCLE_YOUNG ? cards_are_left(h) : h->space.chore_count[CHORE_RECALLED] > 0);
 }
 

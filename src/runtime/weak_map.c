@@ -13,6 +13,12 @@ struct ebb_weak_map {
 
 static const ebb_type weak_map_type = {
     EBB_STRUCT_LAYOUT_(EBB_TYPE_BUILTIN_, ebb_weak_map, head.places)};
+static const ebb_type map_places_type = {
+    .element_size = sizeof(void *),
+    .element_mask = 1,
+    .flags = EBB_TYPE_CHECKED_ | EBB_TYPE_ARRAY_ | EBB_TYPE_BUILTIN_,
+    .field_count = 1,
+    .name = "ebb_weak_map_places"};
 static const ebb_type map_entry_type = {
     EBB_STRUCT_LAYOUT_(EBB_TYPE_BUILTIN_ | EBB_TYPE_EPHEMERON_, map_entry, map)};
 
@@ -52,7 +58,7 @@ static bool weak_map_rebuild(thread *t, ebb_weak_map *map) {
   EBB_ROOTS(&t->fast, map);
   size_t length = WEAK_MAP_PLACES_LEAST, count = weak_map_count(t, map);
   while (length < 2 * (count + 1)) length *= 2;
-  ebb_ephemeron **places = ebb_new_array(&t->fast, &ebb_refs_type, length);
+  ebb_ephemeron **places = (ebb_ephemeron **)allocate(t, &map_places_type, length);
   if (!places) return false;
   EBB_ROOTS(&t->fast, places);
   // The map stays whole at each poll, where a fork may leave this thread behind.

@@ -1,4 +1,7 @@
 // Ephemerons and weak maps: a value lives as long as its key, and never keeps that key.
+#include "precise/collect.h"
+
+#include "support/by_hand.h"
 #include "support/support.h"
 
 SCENARIO(a_value_that_points_at_its_key_does_not_keep_it) {
@@ -230,6 +233,38 @@ TEST(a_weak_maps_dead_entries_go_though_it_is_not_used_and_its_places_when_it_is
   ebb_collect(t, EBB_FULL);
   assert_in_range(stats_of(t).live_bytes, 0, KIB);
   assert_int_equal(ebb_weak_map_count(t, map), 1);
+}
+
+TEST_WITH(BY_HAND, a_weak_maps_entries_do_not_wait_for_keys_that_are_live_anyway) {
+  enum { COUNT = 5000 };
+  ebb_weak_map *map = ebb_weak_map_new(t);
+  node *keys = NULL, *key = NULL;
+  EBB_ROOTS(t, map, keys, key);
+  keys = new_list(t, COUNT);
+  for (key = keys; key; key = key->left) assert_ok(ebb_weak_map_put(t, map, key, key));
+  ebb_collect(t, EBB_FULL);
+  assert_int_equal(ebb_weak_map_count(t, map), COUNT);
+  assert_false(ebb_heap_of(t)->space.uses_waiters);
+}
+
+// Each map is reached through the table of the last, so steps end with only a table left to trace.
+TEST_WITH(BY_HAND, marking_does_not_end_before_a_weak_maps_table_is_traced) {
+  enum { MAPS = 20, KEYS = 100 };
+  node **keys = new_numbered_nodes(t, KEYS);
+  ebb_weak_map *inner = NULL, *map = NULL;
+  word first = 0;
+  EBB_ROOTS(t, keys, inner, map);
+  for (size_t i = 0; i < MAPS; i++) {
+    inner = map;
+    map = ebb_weak_map_new(t);
+    if (!i) first = (word)map;
+    for (size_t k = 0; k < KEYS; k++) assert_ok(ebb_weak_map_put(t, map, keys[k], inner));
+  }
+  inner = NULL;
+  begin_young_cycle(t);
+  while (mark_has_work(ebb_heap_of(t), CYCLE_YOUNG)) cycle_step(thread_of(t), CYCLE_YOUNG, 1);
+  assert_true(cell_is_old(&ebb_heap_of(t)->space, first));
+  end_young_cycle(t);
 }
 
 TEST(threads_share_a_weak_map) {

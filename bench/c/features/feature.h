@@ -11,7 +11,8 @@ typedef struct {
 } Feature;
 
 // Each list ends with a NULL name. Boehm has only the first.
-extern const Feature lifetime_features[], ephemeron_features[], young_features[], lock_features[];
+extern const Feature lifetime_features[], ephemeron_features[], young_features[], lock_features[],
+    tight_features[];
 
 typedef struct {
   int64_t value;

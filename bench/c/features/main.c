@@ -7,7 +7,7 @@ enum { MILLION = 1000000 };
 static const Feature *const lists[] = {lifetime_features, NULL};
 #else
 static const Feature *const lists[] = {lifetime_features, ephemeron_features, young_features,
-                                       lock_features, NULL};
+                                       lock_features,     tight_features,     NULL};
 #endif
 
 static const Feature *find(const char *name) {

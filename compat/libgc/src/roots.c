@@ -89,8 +89,7 @@ void with_roots_held(void (*run)(void)) {
 
 static void shade_uncollectable(thread *t, uint32_t p) {
   const space *s = cells.space;
-  size_t end = (p + (s->pages[p].size_class ? s->pages[p].block_count : 1)) * BLOCK_BITMAP_WORDS;
-  for (size_t i = p * BLOCK_BITMAP_WORDS; i < end; i++)
+  for (size_t i = p * BLOCK_BITMAP_WORDS, end = page_bitmap_end(s, p); i < end; i++)
     for (uint64_t left = PEEK(s->allocated[i]) & ~PEEK(s->mark[i]); left; left &= left - 1)
       shade_address(t, s->base + (i * 64 + lowest_bit(left)) * GRANULE);
 }
