@@ -347,7 +347,12 @@ void pacer_finish_stopped(pacer *p, cycle_report report, scanned_bytes scanned,
   p->live = report.survived;
   p->goal =
       size_max(p->live + size_min(size_min(wanted, most), headroom_under_limit(p)), p->least_goal);
-  p->recent_goal = size_max(p->goal, p->recent_goal / 8 * 7);
+  cycle->work_ns = report.work_ns;
+}
+
+void pacer_note_stopped_need(pacer *p, size_t bytes, bool forgets_some) {
+  size_t recent = forgets_some ? p->recent_goal / 8 * 7 : p->recent_goal;
+  p->recent_goal = size_max(recent, size_max(p->goal, bytes));
 }
 
 void pacer_set_least_goal(pacer *p, size_t bytes) {

@@ -179,6 +179,7 @@ typedef struct {
 } scanned_bytes;
 INTERNAL void pacer_finish_stopped(pacer *p, cycle_report report, scanned_bytes scanned,
                                    int64_t program_ns);
+INTERNAL void pacer_note_stopped_need(pacer *p, size_t bytes, bool forgets_some);  // After that.
 INTERNAL void pacer_set_least_goal(pacer *p, size_t bytes);
 INTERNAL bool pacer_stopped_cycle_is_due(const pacer *p, heap_usage with_request);
 INTERNAL size_t pacer_stopped_memory_worth_keeping(const pacer *p, heap_usage now);

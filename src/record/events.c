@@ -91,6 +91,7 @@ static void on_phase(ebb_heap *h) {
     r->cycle.number = h->full.started;
     r->cycle.bytes_before = h->full.bytes_before;
   } else {
+    if (r->phase == PHASE_MARKING && h->space.phase == PHASE_IDLE) r->cycle.outcome = "abandoned";
     end_phase(h, now);
   }
   r->phase = h->space.phase;

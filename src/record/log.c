@@ -63,9 +63,13 @@ static void put_pause(output *o, const ebb_event *e) {
 }
 
 static void put_full(output *o, const ebb_event *e) {
-  put(o, "full %" PRIu64 " (%s): marked in %s (%s of work), %s live, goal %s", e->number, e->cause,
-      time_text(e->mark_ns).text, time_text(e->mark_work_ns).text, size_text(e->live_bytes).text,
-      size_text(e->goal_bytes).text);
+  put(o, "full %" PRIu64 " (%s): ", e->number, e->cause);
+  if (*e->outcome)
+    put(o, "%s", e->outcome);
+  else
+    put(o, "marked in %s (%s of work), %s live, goal %s", time_text(e->mark_ns).text,
+        time_text(e->mark_work_ns).text, size_text(e->live_bytes).text,
+        size_text(e->goal_bytes).text);
   put_heap_sizes(o, e);
   put(o, "; took %s with %" PRIu64 " pause%s, longest %s", time_text(e->duration_ns).text,
       e->pause_count, e->pause_count == 1 ? "" : "s", time_text(e->pause_max_ns).text);
@@ -89,7 +93,7 @@ void log_event(event_log *log, const ebb_event *e, int64_t goal) {
   bool is_young = e->kind == EBB_EVENT_PAUSE && e->number;
   if (event_delays_program(e)) count_pause(log, e);
   log->young_count += is_young;
-  log->full_count += e->kind == EBB_EVENT_FULL;
+  log->full_count += e->kind == EBB_EVENT_FULL && !*e->outcome;
   if (o->error || !(is_young || *e->overrun || e->kind >= EBB_EVENT_FULL)) return;
   begin_line(log, e->start_ns + e->duration_ns);
   if (e->kind == EBB_EVENT_PAUSE) {

@@ -15,6 +15,8 @@
 #include "collect.h"
 
 #define DEFAULT_GOAL_NS (5 * MILLISECOND)  // To scan the page tables of a gigabyte takes about one.
+// After a pause each size of cell needs a page at once, and their hold-ups would add up to one.
+#define RESPITE_FROM_HOLD_UPS_NS (100 * MICROSECOND)
 enum {
   SMALL_PART = 8,
   // After so many pauses the program has to help, and each as many again it gets twice as long.
@@ -23,9 +25,9 @@ enum {
 };
 
 static struct {
-  bool is_running, is_young;
+  bool is_running;
   unsigned attempts;  // To end marking.
-  int64_t paused_at;
+  int64_t paused_at, held_until;
   bool old_is_tracked;  // The invariant holds for it, so the next cycle may be young.
   unsigned youngs;      // In a row.
   size_t lead[2];       // What was allocated during the last full cycle, and young one.
@@ -36,7 +38,7 @@ static struct {
 
 bool cycle_is_beside(void) { return beside.is_running; }
 bool pause_may_end_marking(void) {
-  return !beside.is_running || beside.attempts || beside.is_young;
+  return !beside.is_running || beside.attempts || cycle_is_young();
 }
 const char *beside_take_excuse(void) { return SEQ_SWAP(beside.excuse, NULL); }
 
@@ -86,15 +88,15 @@ bool beside_try_start(pause_cause cause, size_t fresh_bytes, bool insists) {
   if (!heap->workers.were_started) workers_start(heap);
   pause_record p;
   pause_begin(&p, collector, cause);
-  beside.is_young = next_may_be_young();
+  bool is_young = next_may_be_young();
   beside.is_running = true;
   beside.attempts = 0;
   beside.taken_at_start = cells.taken_bytes;
   beside.occupied_at_start = usage_with(fresh_bytes).occupied;
   uncollectable_restart();
   beside.old_is_tracked = false;
-  cycle_begin(&p, beside.is_young);
-  rounds_start(beside.is_young);
+  cycle_begin(&p, is_young);
+  rounds_start();
   pause_release(&p);
   return true;
 }
@@ -123,7 +125,7 @@ static void try_to_end_marking(void) {
   rounds_hold();
   size_t taken = cells.taken_bytes;
   if (stop_and_mark(mark_within_goal)) {
-    beside.lead[beside.is_young] = size_less(taken, beside.taken_at_start) + 1;
+    beside.lead[cycle_is_young()] = size_less(taken, beside.taken_at_start) + 1;
   } else {
     beside.attempts++;
     rounds_resume();
@@ -137,11 +139,10 @@ static void try_to_end_marking(void) {
 static void end_sweeping(void) {
   pause_record p;
   pause_begin(&p, collector, CAUSE_PROGRESS);
-  while (cells_sweep_some(settings.stress)) {
-  }
+  sweep_to_the_end();
   beside.is_running = false;
   beside.old_is_tracked = true;
-  beside.youngs = beside.is_young ? beside.youngs + 1 : 0;
+  beside.youngs = cycle_is_young() ? beside.youngs + 1 : 0;
   cycle_end(&p, heap->progress[CYCLE_FULL].work_ns);
   pause_release(&p);
   cycle_tidy();
@@ -174,7 +175,6 @@ static bool is_ripe(void) {
 }
 
 static void help_for(int64_t ns) {
-  if (!ns) return;
   int64_t start = os_now(), deadline = deadline_after(start, ns);
   while (!is_ripe() && os_now() < deadline) {
     if (cycle_step(collector, CYCLE_FULL, deadline) || cycle_check_ripe(heap, CYCLE_FULL)) continue;
@@ -212,12 +212,17 @@ void beside_keep_pace(bool insists) {
     collect(cause, never_stop);
     return;
   }
+  int64_t owed = help_owed(insists);
+  if (!insists && owed != EBB_FOREVER && os_now() < beside.held_until + RESPITE_FROM_HOLD_UPS_NS)
+    return;
+  if (!is_ripe() && !owed) return;
   if (!is_ripe())
-    help_for(help_owed(insists));
+    help_for(owed);
   else if (heap->space.phase == PHASE_SWEEPING)
     end_sweeping();
   else
     try_to_end_marking();
+  beside.held_until = os_now();
 }
 
 // ---- The client's calls

@@ -13,10 +13,11 @@ static struct {
   bool (*mark)(void);
   stop_fn should_stop;
   size_t kept_bytes;  // Marked only for finalizers.
-  int64_t last_end, last_cost_ns;
+  int64_t last_end;
 } cycle;
 
 size_t bytes_kept_for_finalizers(void) { return cycle.kept_bytes; }
+bool cycle_is_young(void) { return cycle.is_young; }
 bool marks_are_in_use(void) { return cycle.has_marks; }
 
 bool collector_is_free(void) { return !cycle.is_in_hand && !lock_is_nested(); }
@@ -133,6 +134,11 @@ bool stop_and_mark(bool (*mark)(void)) {
   return cycle.is_marked;
 }
 
+void sweep_to_the_end(void) {
+  while (cells_sweep_some(settings.stress)) {
+  }
+}
+
 void cycle_end(pause_record *p, int64_t cost_ns) {
   cells_end_sweep();
   lone_cells_free_deferred();
@@ -142,7 +148,7 @@ void cycle_end(pause_record *p, int64_t cost_ns) {
     p->young.survived = size_less(heap->full.taken_before, cells.reclaimed_bytes);
   } else {
     cycle_report report = full_note_swept(heap);
-    report.work_ns = cycle.last_cost_ns = cost_ns;
+    report.work_ns = cost_ns;
     report.kept = cycle.kept_bytes;
     heap_resize(report, p->start - cycle.last_end);
   }
@@ -186,11 +192,6 @@ void cycle_abandon(void) {
 
 static bool mark_all(void) { return mark_unless_stopped(cycle.should_stop); }
 
-static void sweep_all(void) {
-  while (cells_sweep_some(settings.stress)) {
-  }
-}
-
 // The pause is what marking costs, however many threads shared it.
 bool collect(pause_cause cause, stop_fn should_stop) {
   if (!collection_is_allowed() || should_stop()) return false;
@@ -199,13 +200,13 @@ bool collect(pause_cause cause, stop_fn should_stop) {
   cycle.should_stop = should_stop;
   prepare_to_stop();
   announce(EVENT_START);
-  markers_gather(cycle.last_cost_ns);
+  markers_gather(heap->pacer.cycles[CYCLE_FULL].work_ns);
   pause_record p;
   pause_begin(&p, collector, cause);
   p.excuse = beside_take_excuse();
   cycle_begin(&p, false);
   bool is_marked = stop_and_mark(mark_all);
-  if (is_marked) sweep_all();
+  if (is_marked) sweep_to_the_end();
   if (is_marked) cycle_end(&p, os_now() - p.start);
   if (!is_marked) cycle_abandon();
   pause_release(&p);

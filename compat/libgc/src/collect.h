@@ -11,6 +11,7 @@ EXPORT void GC_gcollect(void);
 INTERNAL size_t bytes_kept_for_finalizers(void);  // By the last cycle.
 INTERNAL bool collector_is_free(void);            // The caller is not within one of its callbacks.
 INTERNAL bool collection_is_allowed(void);
+INTERNAL bool cycle_is_young(void);    // The one that is under way, or else the last.
 INTERNAL bool marks_are_in_use(void);  // From a stop until the threads resume, or the sweep begins.
 // The parts of a cycle, in order. They are called in a pause, which holds the workers, unless they
 // say otherwise.
@@ -19,6 +20,7 @@ INTERNAL void prepare_to_stop(void);  // Before the pause.
 // Stops the threads, shades the roots and calls `mark`. If that is true, marking is over, and the
 // cycle has gone on to its sweep.
 INTERNAL bool stop_and_mark(bool (*mark)(void));
+INTERNAL void sweep_to_the_end(void);
 INTERNAL void cycle_end(pause_record *p, int64_t cost_ns);  // It has swept.
 INTERNAL void cycle_tidy(void);                             // After that pause.
 INTERNAL void cycle_abandon(void);                          // It is marking.
@@ -38,9 +40,9 @@ INTERNAL size_t beside_lead(void);              // Bytes before the goal at whic
 
 // ---- rounds.c. The first four need a pause.
 
-INTERNAL void rounds_start(bool is_young);  // A cycle's first only protects, or copies marks too.
-INTERNAL void rounds_hold(void);            // Markers begin no more,
-INTERNAL void rounds_resume(void);          // until this.
+INTERNAL void rounds_start(void);   // A cycle's first only protects, or copies marks too.
+INTERNAL void rounds_hold(void);    // Markers begin no more,
+INTERNAL void rounds_resume(void);  // until this.
 INTERNAL void round_begin(void);
 INTERNAL bool round_is_over(void);
 INTERNAL void rounds_after_fork(void);  // In the child.

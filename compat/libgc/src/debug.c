@@ -5,8 +5,6 @@
 // Invariant: a cell has a header if and only if it has that header's seal.
 #include "libgc.h"
 
-#include <errno.h>
-
 typedef struct {
   const char *file;
   word line, bytes;
@@ -109,13 +107,7 @@ EXPORT void *GC_debug_gcj_malloc(size_t bytes, void *type, const char *file, int
 
 EXPORT char *GC_debug_strndup(const char *text, size_t most, const char *file, int line) {
   size_t length = strnlen(text, most);
-  char *copy = GC_debug_malloc_atomic(length + 1, file, line);
-  if (!copy) {
-    errno = ENOMEM;
-    return NULL;
-  }
-  copy[length] = 0;
-  return memcpy(copy, text, length);
+  return string_fill(GC_debug_malloc_atomic(length + 1, file, line), text, length);
 }
 
 EXPORT char *GC_debug_strdup(const char *text, const char *file, int line) {

@@ -264,6 +264,7 @@ ALWAYS_INLINE word cell_of_object(const void *object, const char *call) {
   return cell;
 }
 
+INTERNAL char *string_fill(char *copy, const char *text, size_t length);  // NULL sets errno.
 INTERNAL void cell_forget_entries(word cell, size_t bytes);  // Its finalizer, and links inside it.
 
 // ---- kinds.c

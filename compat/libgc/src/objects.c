@@ -80,16 +80,18 @@ EXPORT int GC_posix_memalign(void **result, size_t alignment, size_t bytes) {
   return object ? 0 : ENOMEM;
 }
 
-EXPORT char *GC_strndup(const char *text, size_t most) {
-  size_t length = strnlen(text, most);
-  char *copy = GC_malloc_kind(length + 1, KIND_ATOMIC);
+char *string_fill(char *copy, const char *text, size_t length) {
   if (!copy) {
     errno = ENOMEM;
     return NULL;
   }
-  memcpy(copy, text, length);
   copy[length] = 0;
-  return copy;
+  return memcpy(copy, text, length);
+}
+
+EXPORT char *GC_strndup(const char *text, size_t most) {
+  size_t length = strnlen(text, most);
+  return string_fill(GC_malloc_kind(length + 1, KIND_ATOMIC), text, length);
 }
 
 EXPORT char *GC_strdup(const char *text) { return text ? GC_strndup(text, PTRDIFF_MAX) : NULL; }

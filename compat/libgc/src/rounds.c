@@ -16,7 +16,6 @@ static struct {
   spinlock lock;
   size_t cursor, end;    // In bytes from the heap's base.
   bool is_first;         // Of its cycle. No cell is scanned until it is over.
-  bool is_young;         // The cycle.
   bool may_repeat;       // Changes in pauses.
   size_t found, before;  // Written blocks with marked cells, in this round and the one before.
   bool is_heavy;         // Atomic.
@@ -34,7 +33,7 @@ bool round_is_over(void) { return LOAD_ACQUIRE(writing.cursor) >= PEEK(writing.e
 
 static void note_written(word from, word to) {
   space *s = cells.space;
-  if (writing.is_first && !writing.is_young) return;
+  if (writing.is_first && !cycle_is_young()) return;
   for (uint32_t b = block_at(s, from); b < block_at(s, to); b++) {
     if (!(LOAD_ACQUIRE(s->flags[b]) & PAGE_TRACED)) continue;
     const page *home = &s->pages[s->page_of[b]];
@@ -50,16 +49,20 @@ static void note_written(word from, word to) {
 
 static bool try_lock_round(void) { return !SEQ_SWAP(writing.lock.held, 1); }
 
-bool scan_for_writes(void) {
+static void scan_part(size_t from, size_t to) {
   const space *s = cells.space;
-  if (round_is_over() || !try_lock_round()) return false;
-  size_t from = writing.cursor, to = size_min(from + SCANNED_PER_STEP, writing.end);
-  if (from < to && writing.is_first && writing.is_young)
+  if (writing.is_first && cycle_is_young())
     memcpy(s->mark + from / GRANULE / 64, s->old + from / GRANULE / 64, (to - from) / GRANULE / 8);
-  if (from < to) writes_take(s->base + from, s->base + to, note_written);
-  if (writing.found > size_max(PEEK(s->blocks_in_use) / HEAVY_PARTS, FEW_BLOCKS) && from < to)
+  writes_take(s->base + from, s->base + to, note_written);
+  if (writing.found > size_max(PEEK(s->blocks_in_use) / HEAVY_PARTS, FEW_BLOCKS))
     POKE(writing.is_heavy, true);
-  if (from < to) STORE_RELEASE(writing.cursor, to);
+  STORE_RELEASE(writing.cursor, to);
+}
+
+bool scan_for_writes(void) {
+  if (round_is_over() || !try_lock_round()) return false;
+  if (!round_is_over())
+    scan_part(writing.cursor, size_min(writing.cursor + SCANNED_PER_STEP, writing.end));
   spin_unlock(&writing.lock);
   return true;
 }
@@ -101,11 +104,11 @@ bool lift_some_protection(void) {
   return from < to;
 }
 
-void rounds_start(bool is_young) {
+void rounds_start(void) {
   writing.is_first = true;
   writing.is_heavy = false;
   writing.lifted = 0;
-  writing.is_young = is_young;
+
   writing.may_repeat = false;
   round_begin();
 }

@@ -11,8 +11,6 @@ enum { SPARSE_PARTS_MOST = 5 };
 // Memory that was lately needed is given up no faster than this, however quickly collections come.
 #define FORGETTING_NS (100 * MILLISECOND)
 enum { RECORD_BYTES = 64 };
-// The program runs this many times as long as a collection for finalizers.
-enum { FINALIZER_RARITY = 4 };
 
 static size_t keep_bytes = SIZE_MAX;  // Atomic.
 static past_cycle last;
@@ -82,8 +80,7 @@ void collect_if_finalizers_call_for_it(void) {
   if (cycle_is_beside())
     beside_keep_pace(false);
   else if (fresh_finalizers > headroom / settings.bytes_per_finalizer &&
-           finalizer_count() > last.duties + last.duties / 2 &&
-           os_now() - last.ended > FINALIZER_RARITY * last.cost_ns)
+           duties_call_for(CYCLE_FULL, last, finalizer_count(), os_now()))
     collect_somehow(CAUSE_DUTIES);
   if (fresh_finalizers >= DUTIES_PER_CYCLE && descriptors_are_short())
     collect(CAUSE_DUTIES, never_stop);
@@ -102,14 +99,10 @@ void heap_resize(cycle_report report, int64_t program_ns) {
   pacer *p = &heap->pacer;
   p->limit = size_min(p->limit, settings.heap_most);
   if (!heap->options.headroom_percent) p->percent = percent_for_divisor(report.survived);
-  size_t recent = p->recent_goal;
   pacer_finish_stopped(p, report, cells.scanned, program_ns);
-  if (heap->full.cause == CAUSE_REQUEST || os_now() > forgotten_at + FORGETTING_NS)
-    forgotten_at = os_now();
-  else
-    p->recent_goal = size_max(p->recent_goal, recent);
-  p->recent_goal = size_max(p->recent_goal, space_footprint(&heap->space) + waiting_bytes);
-  p->cycles[CYCLE_FULL].work_ns = report.work_ns;
+  bool forgets_some = heap->full.cause == CAUSE_REQUEST || os_now() > forgotten_at + FORGETTING_NS;
+  if (forgets_some) forgotten_at = os_now();
+  pacer_note_stopped_need(p, space_footprint(&heap->space) + waiting_bytes, forgets_some);
 }
 
 void heap_note_collection(int64_t cost_ns) {

@@ -292,6 +292,7 @@ static void after_fork_in_child(void) {
     mutator_remove(m);
   }
   if (self() != &nobody) self()->os_id = os_thread_id();
+  settings.has_threads = false;
   rounds_after_fork();
   unlock();
 }

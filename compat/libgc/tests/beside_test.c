@@ -1,10 +1,14 @@
 // Short pauses: cycles that mark beside the program, and learn of its stores from the kernel.
 #include "client.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -225,6 +229,43 @@ BESIDE_TEST("not been tracked since a fork", so_does_a_fork_in_its_child) {
   expect_it_to_go_on();
   if (child == 0) _exit(0);
   require(waitpid(child, &status, 0) == child && status == 0);
+}
+
+// As a container's filter or an older kernel does.
+static void refuse_system_call(unsigned number) {
+  struct sock_filter steps[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  struct sock_fprog filter = {COUNT_OF(steps), steps};
+  require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+  require(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+}
+
+static void expect_whole_collections(void) {
+  for (int round = 0; round < 2; round++) {
+    leave_no_trace(store_new_object);
+    finish_cycle();
+    GC_set_disable_automatic_collection(0);
+    for (GC_word before = GC_get_gc_no(); GC_get_gc_no() < before + 2;) churn(MIB);
+    require(strcmp(watched(), "a") == 0);
+  }
+}
+
+CLIENT_TEST_PRINTING("the kernel refuses to track writes",
+                     without_userfaultfd_pauses_are_long_and_the_log_says_why) {
+  refuse_system_call(SYS_userfaultfd);
+  require(setenv("EBB_OPTIONS", "log=stderr pause=1us", 1) == 0);
+  holder = GC_malloc(16);
+  expect_whole_collections();
+}
+
+BESIDE_TEST("the kernel refuses to report written pages",
+            so_they_are_if_the_kernel_refuses_halfway) {
+  start_with_a_log();
+  refuse_system_call(SYS_ioctl);
+  expect_whole_collections();
 }
 
 // ---- Threads that rewire lists, each of whose nodes shows for itself that it is whole

@@ -22,7 +22,8 @@ static void make_long_list(void) {
   roots[1] = watch('b', GC_malloc(8));
 }
 
-CLIENT_TEST(a_collection_that_is_abandoned_leaves_no_trace) {
+CLIENT_TEST_PRINTING("(request): abandoned", a_collection_that_is_abandoned_leaves_no_trace) {
+  require(setenv("EBB_OPTIONS", "log=stderr", 1) == 0);
   leave_no_trace(make_long_list);
   GC_word before = GC_get_gc_no();
   calls_left = 2;

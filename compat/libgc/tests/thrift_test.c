@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "support/objects.h"
@@ -123,6 +124,17 @@ CLIENT_TEST(a_program_with_one_thread_has_markers_only_within_a_collection) {
     assert_int_equal(thread_count(), 1);
   }
   assert_int_equal(most_threads, 2);
+}
+
+CLIENT_TEST(so_has_the_child_of_one_with_threads) {
+  int status = -1;
+  GC_set_markers_count(2);
+  GC_allow_register_threads();
+  hold_list(32 * MIB);
+  require(thread_count() == 2);
+  pid_t child = fork();
+  if (child == 0) _exit(churn(128 * MIB) && thread_count() == 1 ? 0 : 1);
+  require(waitpid(child, &status, 0) == child && status == 0);
 }
 
 CLIENT_TEST(totals_never_fall) {
