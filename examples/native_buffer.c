@@ -9,8 +9,12 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/uio.h>
 #include <unistd.h>
+
+#ifdef _WIN32
+#include <fcntl.h>
+#define pipe(ends) _pipe(ends, 4096, _O_BINARY)
+#endif
 
 static void require(int holds, const char *claim) {
   if (holds) return;
@@ -67,11 +71,12 @@ static void buffer_close(ebb_thread *t, buffer *b) {
 // this one is blocked; the pin keeps the object alive, and where the kernel was told it is.
 static int buffer_read(ebb_thread *t, buffer *b, int file) {
   if (ebb_pin(t, b) != EBB_OK) return 0;
-  struct iovec parts[] = {{&b->length, sizeof b->length}, {b->block->bytes, b->block->capacity}};
+  uint32_t *length = &b->length;
+  block *owned = b->block;
   ebb_blocking_enter(t);
-  ssize_t count = readv(file, parts, 2);
+  int is_whole = read(file, length, sizeof *length) == sizeof *length &&
+                 read(file, owned->bytes, owned->capacity) == (ssize_t)*length;
   ebb_blocking_leave(t);
-  int is_whole = count == (ssize_t)(sizeof b->length + b->length);
   if (!is_whole) b->length = 0;
   ebb_unpin(t, b);
   return is_whole;

@@ -9,6 +9,17 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+// ebb's log and timeline show a thread's name on Linux and Windows.
+#if defined(__linux__)
+#define NAME_THIS_THREAD(name) pthread_setname_np(pthread_self(), name)
+#elif defined(_WIN32)
+#include <windows.h>
+WINBASEAPI HRESULT WINAPI SetThreadDescription(HANDLE thread, PCWSTR name);  // MinGW lacks it.
+#define NAME_THIS_THREAD(name) SetThreadDescription(GetCurrentThread(), L"" name)
+#else
+#define NAME_THIS_THREAD(name) (void)0
+#endif
+
 typedef struct session {
   struct session *older;
   char *buffer;
@@ -24,7 +35,7 @@ static server *the_server;
 static atomic_bool is_done;
 
 static void *checksum(void *heap) {
-  pthread_setname_np(pthread_self(), "checksum");
+  NAME_THIS_THREAD("checksum");
   ebb_thread *t = ebb_attach(heap);
   for (volatile unsigned sum = 0, round = 1; !is_done; round++) {
     for (unsigned i = 0; i < (round % 4000 ? 10000 : 20000000); i++) sum = sum * 31 + i;

@@ -1,7 +1,6 @@
 // The primitives for pairs, vectors, strings, characters and symbols.
 #include <stdlib.h>
 #include <string.h>
-#include <wctype.h>
 
 #include "scheme.h"
 
@@ -119,13 +118,13 @@ PRIMITIVE("assoc", "..") { return search(args, is_equal, true); }
 
 static value item(value sequence, size_t i) {
   if (is(sequence, &vector_type)) return ((value *)sequence)[i];
-  return make_char((wint_t)((character *)sequence)[i]);
+  return make_char(((character *)sequence)[i]);
 }
 
 static value set_item(value sequence, size_t i, value content) {
   if (is(sequence, &vector_type)) return store((value *)sequence + i, content);
   check_kind(content, 'c');
-  ((character *)sequence)[i] = (character)char_of(content);
+  ((character *)sequence)[i] = char_of(content);
   return UNSPECIFIED;
 }
 
@@ -155,7 +154,7 @@ static void copy_items(value to, size_t at, value from, range part) {
   else if (is(to, &vector_type))
     ebb_copy_refs(thread, (value *)to + at, (value *)from + part.start, part.length);
   else
-    wmemmove((character *)to + at, (character *)from + part.start, part.length);
+    memmove((character *)to + at, (character *)from + part.start, part.length * sizeof(character));
 }
 
 static value copy_as(const ebb_type *type, const value *args, int count) {
@@ -168,7 +167,8 @@ static value copy_as(const ebb_type *type, const value *args, int count) {
 static value copy_into(const value *args, int count) {
   range part = range_of(args[2], args, count, 3);
   size_t room = ebb_length(args[0]) - index_below(args[1], ebb_length(args[0]) + 1);
-  if (part.length > room) fail(NULL, "%zu items do not fit in %zu places", part.length, room);
+  if (part.length > room)
+    fail(NULL, "%" PRIuPTR " items do not fit in %" PRIuPTR " places", part.length, room);
   copy_items(args[0], (size_t)fixnum_of(args[1]), args[2], part);
   return UNSPECIFIED;
 }
@@ -238,8 +238,8 @@ PRIMITIVE("vector->string", "v[kk") { return copy_as(&string_type, args, count);
 
 // ---- Characters and text
 
-static value upcase(value c) { return make_char(towupper(char_of(c))); }
-static value downcase(value c) { return make_char(towlower(char_of(c))); }
+static value upcase(value c) { return make_char(to_upper_case(char_of(c))); }
+static value downcase(value c) { return make_char(to_lower_case(char_of(c))); }
 static int compare_folded(value a, value b) { return compare_bits(downcase(a), downcase(b)); }
 
 static int compare_by(int (*compare)(value, value), value a, value b) {
@@ -264,11 +264,11 @@ COMPARISONS("char-ci", "?", "cc*", compare_folded)
 COMPARISONS("string", "?", "ss*", compare_strings)
 COMPARISONS("string-ci", "?", "ss*", compare_folded_strings)
 PREDICATE("char?", ".", is_char(args[0]))
-PREDICATE("char-alphabetic?", "c", iswalpha(char_of(args[0])))
-PREDICATE("char-numeric?", "c", iswdigit(char_of(args[0])))
-PREDICATE("char-whitespace?", "c", iswspace(char_of(args[0])))
-PREDICATE("char-upper-case?", "c", iswupper(char_of(args[0])))
-PREDICATE("char-lower-case?", "c", iswlower(char_of(args[0])))
+PREDICATE("char-alphabetic?", "c", is_alphabetic(char_of(args[0])))
+PREDICATE("char-numeric?", "c", char_of(args[0]) >= '0' && char_of(args[0]) <= '9')
+PREDICATE("char-whitespace?", "c", is_whitespace(char_of(args[0])))
+PREDICATE("char-upper-case?", "c", is_upper_case(char_of(args[0])))
+PREDICATE("char-lower-case?", "c", is_lower_case(char_of(args[0])))
 PRIMITIVE("char-upcase", "c") { return upcase(args[0]); }
 PRIMITIVE("char-downcase", "c") { return downcase(args[0]); }
 PRIMITIVE("string-upcase", "s") { return recase(args, upcase); }
@@ -276,23 +276,33 @@ PRIMITIVE("string-downcase", "s") { return recase(args, downcase); }
 PRIMITIVE("char->integer", "c") { return fixnum(char_of(args[0])); }
 PRIMITIVE("integer->char", "k") {
   if (!is_unicode(fixnum_of(args[0]))) fail(args[0], "not a Unicode scalar value");
-  return make_char((wint_t)fixnum_of(args[0]));
+  return make_char((character)fixnum_of(args[0]));
 }
 
 // ---- Symbols
 
-// A pointer into a string would not survive an allocation; this copy lasts until the next call.
-const character *copy_text(value string) {
-  static character *text;
-  text = or_fail(realloc(text, (ebb_length(string) + 1) * sizeof *text));
-  text[ebb_length(string)] = 0;
-  return wmemcpy(text, string, ebb_length(string));
+// The string in UTF-8. The copy lies outside the heap, and lasts until the next call.
+const char *copy_text(value string, size_t *size) {
+  static char *text;
+  text = or_fail(realloc(text, ebb_length(string) * UTF8_MAX + 1));
+  char *end = text;
+  for (size_t i = 0; i < ebb_length(string); i++) end += encode_char(end, ((character *)string)[i]);
+  *end = 0;
+  if (size) *size = (size_t)(end - text);
+  return text;
 }
 
 PREDICATE("symbol?", ".", is(args[0], &symbol_type))
 PRIMITIVE("symbol=?", "yy*") { return in_order(args, count, compare_bits, 0, 0); }
-PRIMITIVE("string->symbol", "s") { return intern(copy_text(args[0]), ebb_length(args[0])); }
+PRIMITIVE("string->symbol", "s") {
+  size_t size = 0;
+  const char *name = copy_text(args[0], &size);
+  return intern(name, size);
+}
+// Not make_string: its allocation could move the name from under it.
 PRIMITIVE("symbol->string", "y") {
-  character *result = make_array(&string_type, ebb_length(args[0]) - 1);
-  return wmemcpy(result, name_of(args[0]), ebb_length(result));
+  size_t size = ebb_length(args[0]) - 1;
+  character *result = make_array(&string_type, decode_text(NULL, name_of(args[0]), size));
+  decode_text(result, name_of(args[0]), size);
+  return result;
 }

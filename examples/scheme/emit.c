@@ -123,10 +123,10 @@ void close_scope(scope opened) {
 
 // The name is kept as a C string, so that a backtrace needs no access to the heap.
 void begin_function(function *fresh, value name, int required, bool has_rest) {
-  const character *text = name ? name_of(name) : current ? L"lambda" : L"the top level";
-  size_t size = wcstombs(NULL, text, 0) + 1;
+  const char *text = name ? name_of(name) : current ? "lambda" : "the top level";
+  size_t size = strlen(text) + 1;
   procedure *result = or_fail(malloc(sizeof *result + size));
-  wcstombs((char *)(result + 1), text, size);
+  memcpy(result + 1, text, size);
   *result = (procedure){.name = (char *)(result + 1),
                         .frame_size = 1 + required + has_rest,
                         .min_args = required,

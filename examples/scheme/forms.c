@@ -1,10 +1,12 @@
 // Compiles Scheme's forms. Each leaves exactly one value on the stack.
 //
 // Compiling never allocates in the heap, so nothing moves and no syntax needs a root.
+#include <string.h>
+
 #include "code.h"
 
 typedef struct syntax {
-  const character *keyword;
+  const char *keyword;
   int min_length, max_length;
   void (*compile)(value form, int where);
   void (*declare)(value form);  // For a definition: declares the names that it defines.
@@ -28,8 +30,8 @@ static bool is_global(value name) {
   return is(name, &symbol_type) && find_variable(current, name).load == OP_STATIC;
 }
 
-static bool is_word(value name, const character *word) {
-  return is(name, &symbol_type) && !wcscmp(name_of(name), word) && is_global(name);
+static bool is_word(value name, const char *word) {
+  return is(name, &symbol_type) && !strcmp(name_of(name), word) && is_global(name);
 }
 
 static const syntax *syntax_of(value form) {
@@ -126,12 +128,12 @@ static void compile_named(value name, value form) {
     compile(form, INNER);
 }
 
-static void emit_prelude_procedure(const character *name) {
-  emit(OP_STATIC, global_slot(find_symbol(name, wcslen(name))), 1);
+static void emit_prelude_procedure(const char *name) {
+  emit(OP_STATIC, global_slot(find_symbol(name, strlen(name))), 1);
 }
 
 static void compile_case_lambda(value form, int where) {
-  emit_prelude_procedure(L"%case-lambda");
+  emit_prelude_procedure("%case-lambda");
   FOR_EACH(rest, cdr(form)) {
     value clause = checked_list(car(rest), 2, ANY_COUNT);
     compile_procedure(NULL, car(clause), cdr(clause));
@@ -218,11 +220,11 @@ static void compile_named_let(value form, int where) {
 
 // let, let*, let-values and let*-values.
 static void compile_let(value form, int where) {
-  if (is(second(form), &symbol_type) && is_word(car(form), L"let")) {
+  if (is(second(form), &symbol_type) && is_word(car(form), "let")) {
     compile_named_let(form, where);
     return;
   }
-  bool in_turn = wcschr(name_of(car(form)), '*'), has_values = wcschr(name_of(car(form)), '-');
+  bool in_turn = strchr(name_of(car(form)), '*'), has_values = strchr(name_of(car(form)), '-');
   scope opened = open_scope();
   int slot = opened.depth;
   FOR_EACH(rest, checked_bindings(second(form), 2)) {
@@ -248,7 +250,7 @@ static void compile_letrec(value form, int where) {
 
 static void compile_parameterize(value form, int where) {
   int count = 1;
-  emit_prelude_procedure(L"%parameterize");
+  emit_prelude_procedure("%parameterize");
   compile_procedure(NULL, NIL, after_two(form));
   FOR_EACH(rest, checked_bindings(second(form), 2)) count += compile_each(car(rest));
   emit_call(count, where);
@@ -282,9 +284,9 @@ static void compile_do(value form, int where) {
 
 // if, when and unless.
 static void compile_if(value form, int where) {
-  bool is_if = is_word(car(form), L"if");
+  bool is_if = is_word(car(form), "if");
   compile(second(form), INNER);
-  if (is_word(car(form), L"unless")) emit_primitive(find_primitive("not"), 1);
+  if (is_word(car(form), "unless")) emit_primitive(find_primitive("not"), 1);
   int to_else = emit_jump(OP_JUMP_FALSE, NO_JUMP);
   is_if ? compile(car(after_two(form)), where) : compile_sequence(after_two(form), where);
   int to_end = emit_jump(OP_JUMP, NO_JUMP);
@@ -294,7 +296,7 @@ static void compile_if(value form, int where) {
 }
 
 static void compile_and_or(value form, int where) {
-  bool is_and = is_word(car(form), L"and");
+  bool is_and = is_word(car(form), "and");
   int to_end = NO_JUMP;
   if (cdr(form) == NIL) emit_constant(boolean(is_and));
   FOR_EACH(rest, cdr(form)) {
@@ -307,8 +309,8 @@ static void compile_and_or(value form, int where) {
 // The slot `subject` holds the key of a case. A cond keeps its test there if the clause needs it.
 static int compile_clause(value clause, bool is_case, int subject, int to_end, int where) {
   value body = cdr(checked_list(clause, 1, ANY_COUNT));
-  bool has_arrow = body != NIL && is_word(car(body), L"=>");
-  if (is_word(car(clause), L"else")) {
+  bool has_arrow = body != NIL && is_word(car(body), "=>");
+  if (is_word(car(clause), "else")) {
     emit_constant(TRUE);
   } else if (is_case) {
     emit(OP_LOCAL, subject, 1);
@@ -331,7 +333,7 @@ static int compile_clause(value clause, bool is_case, int subject, int to_end, i
 }
 
 static void compile_cond_case(value form, int where) {
-  bool is_case = is_word(car(form), L"case");
+  bool is_case = is_word(car(form), "case");
   scope opened = open_scope();
   int to_end = NO_JUMP;
   compile(is_case ? second(form) : FALSE, INNER);
@@ -345,13 +347,13 @@ static void compile_cond_case(value form, int where) {
 
 // ---- Quotation
 
-static bool is_marked(value form, const character *mark) {
+static bool is_marked(value form, const char *mark) {
   return is_pair(form) && is_word(car(form), mark) && is_pair(cdr(form)) && after_two(form) == NIL;
 }
 
 static int level_change(value form) {
-  if (is_marked(form, L"quasiquote")) return 1;
-  return is_marked(form, L"unquote") || is_marked(form, L"unquote-splicing") ? -1 : 0;
+  if (is_marked(form, "quasiquote")) return 1;
+  return is_marked(form, "unquote") || is_marked(form, "unquote-splicing") ? -1 : 0;
 }
 
 static void compile_template(value form, int level);
@@ -362,7 +364,7 @@ typedef struct template_parts {
 } template_parts;
 
 static void compile_item(template_parts *parts, value item, int level) {
-  if (level == 1 && is_marked(item, L"unquote-splicing")) {
+  if (level == 1 && is_marked(item, "unquote-splicing")) {
     emit_primitive(find_primitive("list"), parts->items);
     compile(second(item), INNER);
     *parts = (template_parts){0, parts->lists + 2};
@@ -391,7 +393,7 @@ static void compile_template(value form, int level) {
 }
 
 static void compile_quote(value form, int) {
-  is_word(car(form), L"quote") ? emit_constant(second(form)) : compile_template(second(form), 1);
+  is_word(car(form), "quote") ? emit_constant(second(form)) : compile_template(second(form), 1);
 }
 
 // ---- Programs
@@ -401,34 +403,34 @@ static void compile_import(value, int where) { compile_sequence(NIL, where); }
 static void reject_macro(value form, int) { fail(car(form), "macros are not supported"); }
 
 static const syntax keywords[] = {
-    {L"quote", 2, 2, compile_quote, NULL},
-    {L"quasiquote", 2, 2, compile_quote, NULL},
-    {L"lambda", 3, ANY_COUNT, compile_lambda, NULL},
-    {L"case-lambda", 1, ANY_COUNT, compile_case_lambda, NULL},
-    {L"begin", 1, ANY_COUNT, compile_begin, declare_begin},
-    {L"define", 3, ANY_COUNT, compile_define, declare_define},
-    {L"define-values", 3, 3, compile_define_values, declare_values},
-    {L"define-record-type", 4, ANY_COUNT, compile_record, declare_record},
-    {L"set!", 3, 3, compile_set, NULL},
-    {L"let", 3, ANY_COUNT, compile_let, NULL},
-    {L"let*", 3, ANY_COUNT, compile_let, NULL},
-    {L"let-values", 3, ANY_COUNT, compile_let, NULL},
-    {L"let*-values", 3, ANY_COUNT, compile_let, NULL},
-    {L"letrec", 3, ANY_COUNT, compile_letrec, NULL},
-    {L"letrec*", 3, ANY_COUNT, compile_letrec, NULL},
-    {L"parameterize", 3, ANY_COUNT, compile_parameterize, NULL},
-    {L"do", 3, ANY_COUNT, compile_do, NULL},
-    {L"if", 3, 4, compile_if, NULL},
-    {L"when", 3, ANY_COUNT, compile_if, NULL},
-    {L"unless", 3, ANY_COUNT, compile_if, NULL},
-    {L"and", 1, ANY_COUNT, compile_and_or, NULL},
-    {L"or", 1, ANY_COUNT, compile_and_or, NULL},
-    {L"cond", 2, ANY_COUNT, compile_cond_case, NULL},
-    {L"case", 3, ANY_COUNT, compile_cond_case, NULL},
-    {L"import", 1, ANY_COUNT, compile_import, NULL},
-    {L"define-syntax", 1, ANY_COUNT, reject_macro, NULL},
-    {L"let-syntax", 1, ANY_COUNT, reject_macro, NULL},
-    {L"letrec-syntax", 1, ANY_COUNT, reject_macro, NULL},
+    {"quote", 2, 2, compile_quote, NULL},
+    {"quasiquote", 2, 2, compile_quote, NULL},
+    {"lambda", 3, ANY_COUNT, compile_lambda, NULL},
+    {"case-lambda", 1, ANY_COUNT, compile_case_lambda, NULL},
+    {"begin", 1, ANY_COUNT, compile_begin, declare_begin},
+    {"define", 3, ANY_COUNT, compile_define, declare_define},
+    {"define-values", 3, 3, compile_define_values, declare_values},
+    {"define-record-type", 4, ANY_COUNT, compile_record, declare_record},
+    {"set!", 3, 3, compile_set, NULL},
+    {"let", 3, ANY_COUNT, compile_let, NULL},
+    {"let*", 3, ANY_COUNT, compile_let, NULL},
+    {"let-values", 3, ANY_COUNT, compile_let, NULL},
+    {"let*-values", 3, ANY_COUNT, compile_let, NULL},
+    {"letrec", 3, ANY_COUNT, compile_letrec, NULL},
+    {"letrec*", 3, ANY_COUNT, compile_letrec, NULL},
+    {"parameterize", 3, ANY_COUNT, compile_parameterize, NULL},
+    {"do", 3, ANY_COUNT, compile_do, NULL},
+    {"if", 3, 4, compile_if, NULL},
+    {"when", 3, ANY_COUNT, compile_if, NULL},
+    {"unless", 3, ANY_COUNT, compile_if, NULL},
+    {"and", 1, ANY_COUNT, compile_and_or, NULL},
+    {"or", 1, ANY_COUNT, compile_and_or, NULL},
+    {"cond", 2, ANY_COUNT, compile_cond_case, NULL},
+    {"case", 3, ANY_COUNT, compile_cond_case, NULL},
+    {"import", 1, ANY_COUNT, compile_import, NULL},
+    {"define-syntax", 1, ANY_COUNT, reject_macro, NULL},
+    {"let-syntax", 1, ANY_COUNT, reject_macro, NULL},
+    {"letrec-syntax", 1, ANY_COUNT, reject_macro, NULL},
 };
 
 static void compile(value form, int where) {
@@ -455,7 +457,7 @@ static void note_assignments(value form) {
   for (size_t i = 0; is(form, &vector_type) && i < ebb_length(form); i++)
     note_assignments(((value *)form)[i]);
   for (; is_pair(form); form = cdr(form)) {
-    if (is_word(car(form), L"set!") && is_pair(cdr(form)) && is(second(form), &symbol_type)) {
+    if (is_word(car(form), "set!") && is_pair(cdr(form)) && is(second(form), &symbol_type)) {
       symbol *name = second(form);
       if (!name->assigned_in) renew_global(name);
       name->assigned_in = current_form;
@@ -483,7 +485,7 @@ const procedure *compile_program(value forms) {
 
 void define_keywords(void) {
   for (size_t i = 0; i < sizeof keywords / sizeof *keywords; i++) {
-    symbol *name = intern(keywords[i].keyword, wcslen(keywords[i].keyword));
+    symbol *name = intern(keywords[i].keyword, strlen(keywords[i].keyword));
     name->syntax = &keywords[i];
     add_static(name);
   }

@@ -103,8 +103,10 @@ value make_array(const ebb_type *type, size_t length) {
   return or_fail(ebb_new_array(thread, type, length));
 }
 
-value make_string(const character *text, size_t length) {
-  return wmemcpy(make_array(&string_type, length), text, length);
+value make_string(const char *text, size_t size) {
+  character *fresh = make_array(&string_type, decode_text(NULL, text, size));
+  decode_text(fresh, text, size);
+  return fresh;
 }
 
 value make_box(const ebb_type *type, value content) {

@@ -1,11 +1,20 @@
 // ebb-scheme [--stats] FILE: runs the prelude, then the program.
 #include <errno.h>
-#include <inttypes.h>
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "scheme.h"
+
+#ifdef _WIN32  // Its streams would write \r\n for \n.
+#include <fcntl.h>
+#include <io.h>
+static void keep_newlines_as_they_are(void) {
+  _setmode(_fileno(stdout), _O_BINARY);
+  _setmode(_fileno(stderr), _O_BINARY);
+}
+#else
+static void keep_newlines_as_they_are(void) {}
+#endif
 
 static const unsigned char prelude[] = {
 #include "prelude.inc"
@@ -44,13 +53,13 @@ PRIMITIVE("exit", "[.") {
 }
 
 int main(int argc, char **argv) {
+  keep_newlines_as_they_are();
   shows_stats = argc == 3 && !strcmp(argv[1], "--stats");
   bool wants_help = argc == 2 && !strcmp(argv[1], "--help");
   if (wants_help || argc != 2 + shows_stats) {
     fputs("usage: [EBB_OPTIONS=...] ebb-scheme [--stats] FILE\n", wants_help ? stdout : stderr);
     return wants_help ? EXIT_SUCCESS : 2;
   }
-  if (!setlocale(LC_CTYPE, "C.UTF-8")) fail(NULL, "the locale C.UTF-8 is missing");
   start_heap();
   start_symbols();
   define_keywords();

@@ -1,9 +1,9 @@
 // Fixnums of 63 bits, whose overflow is an error, and flonums. There are no exact fractions: a
 // division that leaves a remainder gives a flonum.
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <wctype.h>
 
 #include "scheme.h"
 
@@ -28,9 +28,12 @@ static value exact(value v) {
 
 static int compare_numbers(value a, value b) {
   if (is_fixnum(a) && is_fixnum(b)) return ORDER(fixnum_of(a), fixnum_of(b));
-  long double x = is_fixnum(a) ? (long double)fixnum_of(a) : real(a);
-  long double y = is_fixnum(b) ? (long double)fixnum_of(b) : real(b);
-  return isunordered(x, y) ? UNORDERED : ORDER(x, y);
+  double x = real(a), y = real(b);
+  if (isunordered(x, y)) return UNORDERED;
+  // A large fixnum may have been rounded to the flonum, so a tie is settled between integers.
+  if (x == y && is_fixnum(a)) return ORDER(fixnum_of(a), (intptr_t)y);
+  if (x == y && is_fixnum(b)) return ORDER((intptr_t)x, fixnum_of(b));
+  return ORDER(x, y);
 }
 
 // ---- Arithmetic. Each operation reads its operands before it allocates, so none needs a root.
@@ -102,7 +105,7 @@ PRIMITIVE("expt", "nn") {
   if (!is_fixnum(args[0]) || !is_fixnum(args[1]))
     return make_flonum(pow(real(args[0]), real(args[1])));
   value result = fixnum(1), base = args[0];
-  for (intptr_t n = labs(fixnum_of(args[1])); n > 0; n /= 2) {
+  for (intptr_t n = imaxabs(fixnum_of(args[1])); n > 0; n /= 2) {
     if (n % 2) result = arithmetic('*', result, base);
     if (n > 1) base = arithmetic('*', base, base);
   }
@@ -161,27 +164,28 @@ PREDICATE("even?", "i", !is_odd(args[0]))
 
 // ---- Text
 
-static value parse_unprefixed(const character *text, int radix) {
-  const character *digits = text + (*text == '+' || *text == '-');
-  if (digits > text && !wcscmp(digits, L"inf.0")) return make_flonum(wcstod(text, NULL));
-  if (digits > text && !wcscmp(digits, L"nan.0")) return make_flonum(NAN);
-  if (!*digits || text[wcsspn(text, L"0123456789abcdefABCDEF+-./")]) return FALSE;
-  character *end = NULL;
-  wide whole = wcstoll(text, &end, radix);
+static value parse_unprefixed(const char *text, int radix) {
+  const char *digits = text + (*text == '+' || *text == '-');
+  if (digits > text && !strcmp(digits, "inf.0"))
+    return make_flonum(*text == '-' ? -INFINITY : INFINITY);
+  if (digits > text && !strcmp(digits, "nan.0")) return make_flonum(NAN);
+  if (!*digits || text[strspn(text, "0123456789abcdefABCDEF+-./")]) return FALSE;
+  char *end = NULL;
+  wide whole = strtoll(text, &end, radix);
   if (!*end) return checked_fixnum(whole);
-  if (end > text && *end == '/' && iswalnum((wint_t)end[1])) {
-    wide divisor = wcstoll(end + 1, &end, radix);
+  if (end > text && *end == '/' && isalnum((unsigned char)end[1])) {
+    wide divisor = strtoll(end + 1, &end, radix);
     return *end || !divisor ? FALSE
                             : arithmetic('/', checked_fixnum(whole), checked_fixnum(divisor));
   }
-  double number = wcstod(text, &end);
+  double number = strtod(text, &end);
   return radix != 10 || *end ? FALSE : make_flonum(number);
 }
 
-value parse_number(const character *text, int radix) {
-  wint_t exactness = 0;
-  for (; text[0] == '#' && text[1] && wcschr(L"bodxeiBODXEI", text[1]); text += 2) {
-    wint_t mark = towlower((wint_t)text[1]);
+value parse_number(const char *text, int radix) {
+  int exactness = 0;
+  for (; text[0] == '#' && text[1] && strchr("bodxeiBODXEI", text[1]); text += 2) {
+    int mark = tolower((unsigned char)text[1]);
     if (mark == 'e' || mark == 'i')
       exactness = mark;
     else
@@ -222,7 +226,7 @@ void format_number(char *text, value number, int radix) {
     format_flonum(text, real(number));
     return;
   }
-  intptr_t magnitude = labs(fixnum_of(number)), place = 1;
+  intptr_t magnitude = imaxabs(fixnum_of(number)), place = 1;
   if (fixnum_of(number) < 0) *text++ = '-';
   while (magnitude / place >= radix) place *= radix;
   for (; place > 0; place /= radix) *text++ = "0123456789abcdef"[magnitude / place % radix];
@@ -237,11 +241,10 @@ static int radix_argument(const value *args, int count) {
 
 PRIMITIVE("number->string", "n[k") {
   char text[NUMBER_TEXT_MAX];
-  character wide_text[NUMBER_TEXT_MAX];
   format_number(text, args[0], radix_argument(args, count));
-  return make_string(wide_text, mbstowcs(wide_text, text, NUMBER_TEXT_MAX));
+  return make_string(text, strlen(text));
 }
 
 PRIMITIVE("string->number", "s[k") {
-  return parse_number(copy_text(args[0]), radix_argument(args, count));
+  return parse_number(copy_text(args[0], NULL), radix_argument(args, count));
 }

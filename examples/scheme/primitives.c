@@ -66,8 +66,7 @@ const procedure *find_primitive(const char *name) {
 void define_primitives(void) {
   for (const procedure *builtin = vm.primitives; builtin; builtin = builtin->next) {
     if (builtin->name[0] == '#') continue;
-    character text[32];
-    symbol *name = intern(text, mbstowcs(text, builtin->name, sizeof text / sizeof *text));
+    symbol *name = intern(builtin->name, strlen(builtin->name));
     int slot = global_slot(name);
     name->primitive = builtin->function ? builtin : NULL;
     vm.statics[slot] = make_closure(builtin, NULL, 0);

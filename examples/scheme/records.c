@@ -8,7 +8,7 @@ static bool is_instance(const value *args) {
 }
 
 static value *field_slot(const value *args, int count) {
-  if (!is_instance(args)) fail(args[1], "not a record of type %ls", name_of(car(args[0])));
+  if (!is_instance(args)) fail(args[1], "not a record of type %s", name_of(car(args[0])));
   return &((record *)args[1])->fields[fixnum_of(args[count - 1])];
 }
 

@@ -6,9 +6,9 @@
 #define SCHEME_H
 
 #include <ebb.h>
+#include <inttypes.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <wchar.h>
 
 // ---- Values
 //
@@ -18,7 +18,7 @@
 //   ...010 a character                               ...100 a constant
 
 typedef void *value;
-typedef wchar_t character;
+typedef uint32_t character;  // A Unicode scalar value. Text that is not a Scheme string is UTF-8.
 
 static inline value from_bits(uintptr_t bits) { return (value)bits; }
 #define CONSTANT(n) from_bits(8 * (n) + 4)
@@ -33,10 +33,10 @@ static inline value boolean(bool truth) { return truth ? TRUE : FALSE; }
 static inline value fixnum(intptr_t n) { return from_bits((uintptr_t)n * 2 + 1); }
 static inline bool is_fixnum(value v) { return (uintptr_t)v & 1; }
 static inline intptr_t fixnum_of(value v) { return (intptr_t)v >> 1; }
-static inline value make_char(wint_t c) { return from_bits((uintptr_t)c * 8 + 2); }
+static inline value make_char(character c) { return from_bits((uintptr_t)c * 8 + 2); }
 static inline bool is_char(value v) { return ((uintptr_t)v & 7) == 2; }
 static inline bool is_unicode(intptr_t c) { return c >= 0 && c < 0x110000 && c >> 11 != 0x1b; }
-static inline wint_t char_of(value v) { return (wint_t)((uintptr_t)v >> 3); }
+static inline character char_of(value v) { return (character)((uintptr_t)v >> 3); }
 
 typedef struct procedure procedure;
 
@@ -50,7 +50,7 @@ typedef struct symbol {
   const procedure *primitive;   // If it names one, and the program never changes that.
   int global;                   // Its variable in vm.statics, or 0.
   int assigned_in;              // The last top-level form seen to hold a set! of this name.
-  character name[];             // Ends with a zero.
+  char name[];                  // Ends with a zero.
 } symbol;
 
 typedef struct closure {
@@ -85,7 +85,7 @@ static inline bool is_pair(value v) { return is(v, &pair_type); }
 static inline bool is_number(value v) { return is_fixnum(v) || is(v, &flonum_type); }
 static inline value car(value v) { return ((pair *)v)->car; }
 static inline value cdr(value v) { return ((pair *)v)->cdr; }
-static inline const character *name_of(value v) { return ((symbol *)v)->name; }
+static inline const char *name_of(value v) { return ((symbol *)v)->name; }
 
 // ---- Procedures. They are made with malloc and hold no object, so ebb never sees them.
 
@@ -155,7 +155,7 @@ value make_list(const value *rooted_items, size_t count, value tail);
 void add_last(value *rooted_head, value *rooted_last, value item);
 value make_flonum(double number);
 value make_array(const ebb_type *type, size_t length);
-value make_string(const character *text, size_t length);
+value make_string(const char *text, size_t size);
 value make_box(const ebb_type *type, value content);
 value make_closure(const procedure *code, const value *rooted_captures, size_t count);
 void *make_room(void *array, size_t count, size_t item_size);
@@ -166,8 +166,8 @@ void *make_room(void *array, size_t count, size_t item_size);
 
 // symbols.c. `name` must lie outside the heap. find_symbol is no safepoint.
 void start_symbols(void);
-symbol *find_symbol(const character *name, size_t length);
-symbol *intern(const character *name, size_t length);
+symbol *find_symbol(const char *name, size_t length);
+symbol *intern(const char *name, size_t length);
 
 // primitives.c
 void add_primitive(const char *name, const char *signature, value (*body)(value *, int));
@@ -181,23 +181,37 @@ _Noreturn void fail(value irritant, const char *format, ...) __attribute__((form
 
 // numbers.c, data.c and walk.c
 enum { NUMBER_TEXT_MAX = 72, UNORDERED = 2 };
-value parse_number(const character *text, int radix);  // FALSE if it is none.
+value parse_number(const char *text, int radix);  // FALSE if it is none.
 void format_number(char *text, value number, int radix);
 bool is_integer(value v);
 int compare_strings(value a, value b);
 value in_order(const value *args, int count, int (*compare)(value, value), int one, int other);
 value from_list(const ebb_type *type, value list);
 intptr_t list_length(value list);  // Negative if it is dotted or circular.
-const character *copy_text(value string);
+const char *copy_text(value string, size_t *size);
 bool is_eqv(value a, value b);
 bool is_equal(value a, value b);  // A safepoint, and so is print.
 typedef enum print_style { DISPLAY, WRITE, WRITE_BRIEFLY } print_style;
 void print(FILE *out, value v, print_style style);
 
+// unicode.c
+enum { UTF8_MAX = 4 };
+size_t encode_char(char *bytes, character c);        // Returns the number of bytes,
+size_t decode_char(character *c, const char *text);  // and so does this, or 0 if it is not UTF-8.
+// `text` must be valid. Returns the number of characters, and with NULL only counts them.
+size_t decode_text(character *characters, const char *text, size_t size);
+bool is_alphabetic(character c);
+bool is_upper_case(character c);
+bool is_lower_case(character c);
+bool is_whitespace(character c);
+bool is_control(character c);
+character to_upper_case(character c);
+character to_lower_case(character c);
+
 // read.c, forms.c and vm.c
 typedef struct named_char {
-  const character *name;
-  wint_t code;
+  const char *name;
+  character code;
   char escape;  // In a string, after a backslash.
 } named_char;
 extern const named_char named_chars[];

@@ -1,5 +1,7 @@
 // The symbol table. It holds symbols weakly, so one that the program has dropped is collected.
 // A symbol that names a global variable or a keyword is in vm.statics, and stays.
+#include <string.h>
+
 #include "scheme.h"
 
 enum { MIN_BUCKETS = 512 };
@@ -20,9 +22,9 @@ void start_symbols(void) {
   buckets = make_array(&ebb_refs_type, MIN_BUCKETS);
 }
 
-static size_t hash_name(const character *name, size_t length) {
+static size_t hash_name(const char *name, size_t length) {
   size_t hash = length;
-  for (size_t i = 0; i < length; i++) hash = (hash + (size_t)name[i]) * 0x9e3779b97f4a7c15;
+  for (size_t i = 0; i < length; i++) hash = (hash + (unsigned char)name[i]) * 0x9e3779b97f4a7c15;
   return hash >> 32;
 }
 
@@ -53,22 +55,22 @@ static void rebuild(void) {
   }
 }
 
-symbol *find_symbol(const character *name, size_t length) {
+symbol *find_symbol(const char *name, size_t length) {
   size_t hash = hash_name(name, length);
   for (symbol_entry *entry = buckets[hash % ebb_length(buckets)]; entry; entry = entry->next) {
     symbol *found = entry->hash == hash ? ebb_ref_get(thread, &entry->symbol) : NULL;
-    if (found && ebb_length(found) == length + 1 && !wmemcmp(found->name, name, length))
+    if (found && ebb_length(found) == length + 1 && !memcmp(found->name, name, length))
       return found;
   }
   return NULL;
 }
 
-symbol *intern(const character *name, size_t length) {
+symbol *intern(const char *name, size_t length) {
   if (entry_count == ebb_length(buckets)) rebuild();
   symbol *result = find_symbol(name, length);
   if (result) return result;
   result = make_array(&symbol_type, length + 1);
-  wmemcpy(result->name, name, length);
+  memcpy(result->name, name, length);
   EBB_ROOTS(thread, result);
   symbol_entry *entry = or_fail(ebb_ref_new_as(thread, &entry_type, EBB_WEAK, result, NULL));
   entry->hash = hash_name(name, length);

@@ -37,7 +37,7 @@ static value *unpack(value *sp, int required, bool has_rest) {
   value *first = sp - 1;
   if (is(*first, &values_type)) sp = spread(first, ((box *)*first)->content);
   if (sp - first < required || (sp - first > required && !has_rest))
-    fail(NULL, "wrong number of values: expected %d, got %td", required, sp - first);
+    fail(NULL, "wrong number of values: expected %d, got %d", required, (int)(sp - first));
   return has_rest ? gather(first + required, sp) : sp;
 }
 

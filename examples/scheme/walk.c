@@ -2,8 +2,9 @@
 //
 // A walk reaches no safepoint until it is over, so its worklist may hold plain addresses. A long
 // one keeps a note for each object in a side table: the objects have no room for it themselves.
+#include <ctype.h>
 #include <stdlib.h>
-#include <wctype.h>
+#include <string.h>
 
 #include "scheme.h"
 
@@ -81,33 +82,46 @@ bool is_equal(value a, value b) {
 
 // ---- Atoms
 
-static const named_char *find_named(wint_t code) {
+static const named_char *find_named(character code) {
   const named_char *named = named_chars;
   while (named->name && named->code != code) named++;
   return named;
 }
 
-// With a `quote`, as the reader would want it.
-static void print_text(FILE *out, const character *text, size_t length, char quote) {
+// With a `quote`, as the reader would want it between two of those.
+static void print_char(FILE *out, character c, char quote) {
+  if (quote && (c == (character)quote || c == '\\')) fputc('\\', out);
+  if (quote && is_control(c)) {
+    char escape = find_named(c)->escape;
+    escape ? fprintf(out, "\\%c", escape) : fprintf(out, "\\x%x;", c);
+  } else {
+    char bytes[UTF8_MAX];
+    for (size_t i = 0, size = encode_char(bytes, c); i < size; i++) fputc(bytes[i], out);
+  }
+}
+
+static void print_string(FILE *out, value string, char quote) {
   if (quote) fputc(quote, out);
-  for (size_t i = 0; i < length; i++) {
-    wint_t c = (wint_t)text[i];
-    if (quote && (c == (wint_t)quote || c == '\\')) fputc('\\', out);
-    if (quote && iswcntrl(c))
-      find_named(c)->escape ? fprintf(out, "\\%c", find_named(c)->escape)
-                            : fprintf(out, "\\x%x;", c);
-    else
-      c < 0x80 ? fputc((int)c, out) : fprintf(out, "%lc", c);
+  for (size_t i = 0; i < ebb_length(string); i++) print_char(out, ((character *)string)[i], quote);
+  if (quote) fputc(quote, out);
+}
+
+static void print_symbol(FILE *out, value name, char quote) {
+  if (quote) fputc(quote, out);
+  for (size_t i = 0; i < ebb_length(name) - 1;) {
+    character c = 0;
+    i += decode_char(&c, name_of(name) + i);
+    print_char(out, c, quote);
   }
   if (quote) fputc(quote, out);
 }
 
-static bool needs_bars(const character *name) {
-  const character *digits = name + (*name == '+' || *name == '-');
+static bool needs_bars(const char *name) {
+  const char *digits = name + (*name == '+' || *name == '-');
   digits += *digits == '.';
-  bool is_numeric = iswdigit((wint_t)*digits) && !digits[wcsspn(digits, L"0123456789.e")];
-  return !*name || *name == '#' || is_numeric || !wcscmp(name, L".") ||
-         wcspbrk(name, L" \t\r\n()\";'`,|");
+  bool is_numeric = isdigit((unsigned char)*digits) && !digits[strspn(digits, "0123456789.e")];
+  return !*name || *name == '#' || is_numeric || !strcmp(name, ".") ||
+         strpbrk(name, " \t\r\n()\";'`,|");
 }
 
 static void print_atom(FILE *out, value v, bool quotes) {
@@ -117,18 +131,20 @@ static void print_atom(FILE *out, value v, bool quotes) {
     format_number(text, v, 10);
     fputs(text, out);
   } else if (is_char(v)) {
-    character c = (character)char_of(v);
+    character c = char_of(v);
     if (quotes) fputs("#\\", out);
-    if (quotes && find_named(char_of(v))->name)
-      fprintf(out, "%ls", find_named(char_of(v))->name);
+    if (quotes && find_named(c)->name)
+      fputs(find_named(c)->name, out);
+    else if (quotes && is_control(c))
+      fprintf(out, "x%x", c);
     else
-      quotes &&iswcntrl(char_of(v)) ? (void)fprintf(out, "x%x", c) : print_text(out, &c, 1, 0);
+      print_char(out, c, 0);
   } else if (!is_object(v)) {
     fputs(constants[(uintptr_t)v / 8], out);
   } else if (is(v, &string_type)) {
-    print_text(out, v, ebb_length(v), quotes ? '"' : 0);
+    print_string(out, v, quotes ? '"' : 0);
   } else if (is(v, &symbol_type)) {
-    print_text(out, name_of(v), ebb_length(v) - 1, quotes && needs_bars(name_of(v)) ? '|' : 0);
+    print_symbol(out, v, quotes && needs_bars(name_of(v)) ? '|' : 0);
   } else if (is(v, &closure_type)) {
     fprintf(out, "#<procedure %s>", ((closure *)v)->procedure->name);
   } else {
@@ -166,14 +182,14 @@ static void begin_printing(FILE *out, value v, bool quotes, intptr_t *label_coun
   if (!has_parts(v)) {
     print_atom(out, v, quotes);
   } else if (has_label(v) && note_of(v) != fixnum(CYCLIC)) {
-    fprintf(out, "#%td#", fixnum_of(note_of(v)));
+    fprintf(out, "#%" PRIdPTR "#", fixnum_of(note_of(v)));
   } else {
     if (has_label(v)) {
-      fprintf(out, "#%td=", *label_count);
+      fprintf(out, "#%" PRIdPTR "=", *label_count);
       set_note(v, fixnum((*label_count)++));
     }
     value type = is(v, &record_type) ? ((record *)v)->type : NULL;
-    type ? fprintf(out, "#<%ls", name_of(car(type))) : fputs(is_pair(v) ? "(" : "#(", out);
+    type ? fprintf(out, "#<%s", name_of(car(type))) : fputs(is_pair(v) ? "(" : "#(", out);
     push_task(v, type ? cdr(type) : NULL);
   }
 }
@@ -193,7 +209,7 @@ static value next_part(FILE *out, task *top) {
     return car(cdr(v));
   }
   if (top->other) {
-    fprintf(out, " %ls: ", name_of(car(car(top->other))));
+    fprintf(out, " %s: ", name_of(car(car(top->other))));
     top->other = cdr(top->other);
   } else if (i > 0) {
     fputs(is_pair(v) ? " . " : " ", out);

@@ -45,6 +45,7 @@ endif()
 scheme_program(data.scm 1)
 scheme_program(forms.scm 1)
 scheme_program(numbers.scm 1)
+scheme_program(unicode.scm 1 NOT_IN_GUILE)
 scheme_program(weak.scm 1 NOT_IN_GUILE)
 
 scheme_test(tail_calls_take_no_stack output tail.scm "")

@@ -46,6 +46,11 @@ files)
   [ "$("$@" "$source")" = '"a\nbc"#\a' ]
   printf '1\r\n\r\n\377' >"$source"
   fails_with ':3: the text is not UTF-8' "$@"
+  # Cut short, too long for its value, half of a surrogate pair, past U+10FFFF, and a zero.
+  for bytes in '\0360\0237\0230' '\0300\0257' '\0355\0240\0200' '\0364\0220\0200\0200' '\0'; do
+    printf '; %b' "$bytes" >"$source"
+    fails_with ':1: the text is not UTF-8' "$@"
+  done
   repeated 100000 '(' >"$source"
   fails_with 'nested too deeply' "$@"
   echo "(display $(repeated 1990 '(let () ')7$(repeated 1991 ')')" >"$source"

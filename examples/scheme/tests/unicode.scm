@@ -1,0 +1,17 @@
+;; Characters of every size in UTF-8, those beyond U+FFFF too. Guile writes some its own way.
+(define (show . items) (write items) (newline))
+
+(define edges '(#x7e #xa1 #x7ff #x800 #xffff #x10000 #x10ffff))
+(define (through-a-symbol text) (symbol->string (string->symbol text)))
+(show (map char->integer (string->list (through-a-symbol (list->string (map integer->char edges))))))
+(show (map char->integer (string->list "aλ€😀")) (string-length "😀😀") (string-ref "a😀b" 1)
+      #\😀 #\x1f600 "\x1f600;" (string<? "\xffff;" "\x10000;") (string->number "1😀"))
+(show '𐐨λ '|😀 \x1f600;| (eq? '😀 (string->symbol "😀")) (string-length (through-a-symbol "a\x0;😀")))
+(show (string-upcase "āăλя𐐨😀") (string-downcase "ĀĂΛЯ𐐀😀") (string-ci=? "𐐀" "𐐨"))
+(for-each (lambda (is?) (write (map is? '(#\Ā #\ā #\字 #\𐐀 #\𐐨 #\😀 #\x2003))))
+          (list char-alphabetic? char-upper-case? char-lower-case? char-whitespace?))
+(newline)
+(show #\x85 "\x2028;" '(between　these-is-a-wide-space))
+(define-record-type 𐐀 (make 𐐨) is-one? (𐐨 get))
+(define (😀) 1)
+(show (make 1) 😀)
