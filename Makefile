@@ -3,7 +3,9 @@
 #   make                 the libraries and examples, in build/
 #   make run             a Scheme program, and what the collector did for it
 #   make test            the tests; TESTS=regex picks some
-#   make test-FLAVOR     the same in build-FLAVOR/, for asan, tsan, clang, musl or aarch64
+#   make test-FLAVOR     the same in build-FLAVOR/, for asan, tsan, clang, musl, aarch64, posix
+#                        or windows, which runs under Wine
+#   make cross           builds all for macOS, and the library for the BSDs, with zig cc
 #   make install         under PREFIX
 #   make amalgamation    ebb.c and its headers, in build/amalgamation/
 #   make bench           the benchmarks, beside every peer that is installed
@@ -34,12 +36,13 @@ CLIENT_PACKAGES := libgc-dev w3m poke nix-bin neko ecl guile-3.0
 LINT_PACKAGES := $(TEST_PACKAGES) binutils clang-format-22 clang-tidy-22 shellcheck mypy flake8 libgc-dev
 clang_PACKAGES := libclang-rt-22-dev
 musl_PACKAGES := musl-tools
+windows_PACKAGES := gcc-mingw-w64-x86-64-posix wine wine64 lld-22 clang-tools-22
 aarch64_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
 CONFIGURE := cmake -S . --log-level=WARNING
 CTEST := ctest --output-on-failure --no-tests=error -j $(CMAKE_BUILD_PARALLEL_LEVEL) -R '$(TESTS)'
 
-.PHONY: all run test $(FLAVORS:%=test-%) install amalgamation bench lint clean
+.PHONY: all run test $(FLAVORS:%=test-%) install amalgamation bench lint clean cross
 .PHONY: soak mixes fuzz scale mutants coverage
 .NOTPARALLEL:
 
@@ -63,12 +66,17 @@ $(FLAVORS:%=test-%): test-%:
 	cmake --build build-$*
 	$(CTEST) --test-dir build-$*
 
-# Debian has no cmocka for musl, so the two foreign targets compile its source package.
-test-musl test-aarch64: CMOCKA := -DEBB_CMOCKA_SOURCE=build-cmocka/source
-test-musl test-aarch64: build-cmocka/source
+# Debian has no cmocka for the foreign targets, so they compile its source package.
+test-musl test-aarch64 test-windows: CMOCKA := -DEBB_CMOCKA_SOURCE=build-cmocka/source
+test-musl test-aarch64 test-windows cross: build-cmocka/source
+test-windows: CTEST := scripts/with-wine build-windows/wine $(CTEST)
 build-cmocka/source:
 	@scripts/need dpkg-dev
 	scripts/debian-source cmocka build-cmocka
+
+cross:
+	@scripts/need $(BUILD_PACKAGES) python3
+	scripts/cross-build
 
 install: all
 	cmake --install build --prefix '$(PREFIX)'

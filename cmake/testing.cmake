@@ -11,8 +11,8 @@ if(EBB_CMOCKA_SOURCE)
   add_library(ebb_cmocka STATIC ${EBB_CMOCKA_SOURCE}/src/cmocka.c)
   target_include_directories(ebb_cmocka SYSTEM PUBLIC ${EBB_CMOCKA_SOURCE}/include)
   target_compile_definitions(ebb_cmocka PRIVATE
-    HAVE_GCC_THREAD_LOCAL_STORAGE HAVE_INTTYPES_H HAVE_SIGLONGJMP HAVE_SIGNAL_H HAVE_STRINGS_H
-    HAVE_STRSIGNAL)
+    HAVE_GCC_THREAD_LOCAL_STORAGE HAVE_INTTYPES_H HAVE_SIGNAL_H HAVE_STRINGS_H
+    "$<IF:$<BOOL:${WIN32}>,HAVE_IO_H,HAVE_SIGLONGJMP;HAVE_STRSIGNAL>")
   target_compile_options(ebb_cmocka PRIVATE -w)
 else()
   find_library(EBB_CMOCKA_LIBRARY cmocka)
@@ -30,22 +30,43 @@ ebb_compile_as_library(ebb_parts)
 target_include_directories(ebb_parts INTERFACE ${ebb_SOURCE_DIR}/include ${ebb_SOURCE_DIR}/src)
 target_compile_options(ebb_parts PUBLIC -UNDEBUG)
 target_compile_definitions(ebb_parts PUBLIC EBB_ASSERTIONS=1)
-target_link_libraries(ebb_parts PUBLIC -pthread)
+target_link_libraries(ebb_parts PUBLIC ${EBB_SYSTEM_LIBRARIES})
 
 file(GLOB support CONFIGURE_DEPENDS ${ebb_SOURCE_DIR}/tests/support/*.c)
+if(WIN32)
+  list(FILTER support EXCLUDE REGEX "_unix\\.c$")
+else()
+  list(FILTER support EXCLUDE REGEX "_windows\\.c$")
+endif()
 add_library(ebb_test_support STATIC ${support})
 target_include_directories(ebb_test_support PUBLIC ${ebb_SOURCE_DIR}/tests)
-target_link_libraries(ebb_test_support PUBLIC ebb_parts ebb_cmocka m)
+target_link_libraries(ebb_test_support PUBLIC ebb_parts ebb_cmocka m -pthread)
 target_compile_definitions(ebb_test_support PUBLIC
-  $<$<BOOL:${CMAKE_CROSSCOMPILING_EMULATOR}>:TESTS_ARE_EMULATED>)
+  $<$<BOOL:${EBB_UNDER_QEMU}>:TESTS_ARE_EMULATED>)
+
+if(EBB_SIMULATES_LARGE_PAGES OR (EBB_HOST_TESTS AND CMAKE_SYSTEM_NAME STREQUAL "Linux"))
+  add_library(large_pages MODULE ${ebb_SOURCE_DIR}/tests/pages/large_pages.c)
+endif()
+
+# Tests of what only some systems have.
+if(WIN32)
+  set(EBB_LEFT_OUT "heap/sharing|host/(fork|files)|reliability/(limits|faults)")
+elseif(APPLE)  # Its linker has no --wrap.
+  set(EBB_LEFT_OUT "heap/sharing|host/(fork|windows)|reliability/(limits|faults|mix)")
+else()
+  set(EBB_LEFT_OUT "host/windows")
+endif()
 
 # ebb_add_test(NAME COMMAND...): a test that cannot hang the run.
 function(ebb_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${EBB_TEST_TIMEOUT})
-  if(CMAKE_CROSSCOMPILING_EMULATOR)
+  if(EBB_UNDER_QEMU)
     # qemu keeps a record for each reserved page: half a second for a heap of default size.
     set_tests_properties(${name} PROPERTIES ENVIRONMENT EBB_OPTIONS=heap_max=256M)
+  elseif(EBB_SIMULATES_LARGE_PAGES)
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT
+      "LD_PRELOAD=$<TARGET_FILE:large_pages>;EXPECTED_PAGE_SIZE=16384")
   endif()
 endfunction()
 
@@ -54,6 +75,9 @@ function(ebb_add_cmocka_tests)
   foreach(source IN LISTS ARGN)
     cmake_path(ABSOLUTE_PATH source)
     string(REGEX REPLACE ".*/([^/]+/[^/]+)_test\\.c+$" "\\1" name ${source})
+    if(name MATCHES "^(${EBB_LEFT_OUT})$")
+      continue()
+    endif()
     string(REPLACE "/" "_" target ${name}_test)
     add_executable(${target} ${source})
     target_link_libraries(${target} PRIVATE ebb_test_support)
@@ -64,6 +88,9 @@ endfunction()
 # Sends every call to these functions, from another file, to the target's wrappers:
 # see tests/reliability/wrap.h.
 function(ebb_wrap target)
+  if(APPLE OR NOT TARGET ${target})
+    return()
+  endif()
   list(TRANSFORM ARGN PREPEND "LINKER:--wrap=")
   target_link_options(${target} PUBLIC ${ARGN})
 endfunction()

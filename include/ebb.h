@@ -162,7 +162,7 @@ ebb_status ebb_heap_configure(ebb_heap *heap, const char *text);
 
 // ---- Types and allocation (static types: see ebb/types.h)
 
-extern const ebb_type ebb_refs_type, ebb_bytes_type;
+extern EBB_IMPORTED_ const ebb_type ebb_refs_type, ebb_bytes_type;
 
 typedef enum ebb_shape {
   EBB_SHAPE_STRUCT,

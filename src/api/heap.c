@@ -149,7 +149,7 @@ static NOINLINE bool compact_in_one_pause(thread *t, ebb_collection kind) {
   return true;
 }
 
-static NOINLINE bool collect_as_asked(thread *t, ebb_collection kind) {
+static bool collect_as_asked(thread *t, ebb_collection kind) {
   if (kind == EBB_YOUNG) return cycle_run_young(t, CAUSE_REQUEST);
   if (kind == EBB_FULL)
     return cycle_run(t, CAUSE_REQUEST, EBB_FOREVER) &&
@@ -160,15 +160,23 @@ static NOINLINE bool collect_as_asked(thread *t, ebb_collection kind) {
   return true;
 }
 
-void ebb_collect(ebb_thread *self, ebb_collection kind) {
-  thread *t = thread_of(self);
-  check_call(t, NULL, __func__);
+static NOINLINE void collect_on_clean_stack(thread *t, ebb_collection kind) {
+  check_call(t, NULL, "ebb_collect");
   if ((unsigned)kind > EBB_LAST_RESORT)
     die("ebb_collect was given %d, which is not an ebb_collection", (int)kind);
   workers_note_activity(t);
-  stack_wipe_below(t);
   if (collect_as_asked(t, kind)) return;
   POKE(precise_of(t->heap)->is_time_for_full, true);  // The stop was jammed, so it comes later.
+}
+
+// As stack_wipe_below, but a call would leave this frame's own unused words as they were. Instead
+// the frame is all zeros, and the next takes its place.
+void ebb_collect(ebb_thread *self, ebb_collection kind) {
+  if (precise_of(thread_of(self)->heap)->is_conservative) {
+    [[maybe_unused]] volatile word dead[THREAD_VIEW_WORDS];
+    for (size_t i = 0; i < THREAD_VIEW_WORDS; i++) dead[i] = 0;
+  }
+  collect_on_clean_stack(thread_of(self), kind);
 }
 
 // Native memory counts towards a young cycle as cells do, and a thread that can pays for it.

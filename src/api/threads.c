@@ -117,7 +117,7 @@ static void thread_move_to(thread *t, carrier *to, const char *call) {
   thread_stacks *stacks = stacks_of(t);
   word low = 0, high = 0;
   if (to && !thread_find_stack(t, &low, &high))
-    die("stacks=conservative, but pthread_getattr_np cannot find this thread's stack");
+    die("stacks=conservative, but the system cannot find this thread's stack");
   // Its old carrier may be using it for a callback.
   for (unsigned attempt = 0;; os_back_off(attempt++)) {
     claim_take(world_claim);

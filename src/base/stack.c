@@ -51,7 +51,7 @@ void pool_give_all(chunk_pool *pool, chunk *chunks) {
 void pool_release_memory(chunk_pool *pool) {
   spin_lock(&pool->lock);
   if (pool->first + pool->available == pool->end) {
-    os_release((word)pool->first, pool_touched_bytes(pool));
+    os_discard((word)pool->first, pool_touched_bytes(pool));
     pool->free = NULL;
     POKE(pool->fresh, pool->first);
   }

@@ -4,10 +4,7 @@
 // owner reads the claim after setting it, so a request is never overwritten.
 #include "engine/heap.h"
 
-carrier *carrier_current(void) {
-  static _Thread_local carrier current;
-  return &current;
-}
+THREAD_LOCAL(carrier, carrier_current, LOCAL_CARRIER)
 
 int carrier_os_id(carrier *c) { return c->os_id ? c->os_id : (c->os_id = os_thread_id()); }
 

@@ -3,8 +3,8 @@
 #include "engine/entries.h"
 
 static bool block_add(entry_table *table) {
-  void *memory = NULL;
-  if (posix_memalign(&memory, ENTRY_BLOCK_BYTES, sizeof(entry_block)) != 0) return false;
+  void *memory = os_aligned_new(ENTRY_BLOCK_BYTES, sizeof(entry_block));
+  if (!memory) return false;
   entry_block *block = memset(memory, 0, offsetof(entry_block, entries));
   block->table = table;
   block->next = table->blocks;
@@ -250,8 +250,7 @@ void entries_trim(thread *t) {
   spin_unlock(&table->lock);
   for (entry_block *next; empty; empty = next) {
     next = empty->next;
-    os_release((word)empty, sizeof *empty);  // Malloc would keep it resident.
-    free(empty);
+    os_aligned_free(empty, sizeof *empty);
     thread_poll(t);
   }
 }
@@ -259,6 +258,6 @@ void entries_trim(thread *t) {
 void entries_destroy(entry_table *table) {
   for (entry_block *next; table->blocks; table->blocks = next) {
     next = table->blocks->next;
-    free(table->blocks);
+    os_aligned_free(table->blocks, 0);
   }
 }

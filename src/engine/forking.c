@@ -116,12 +116,12 @@ static void register_handlers(void) {
   // while its locks are free, and so come second.
   void *volatile first_block = malloc(1);
   free(first_block);
-  has_fork_handlers = pthread_atfork(fork_begin, fork_end_in_parent, fork_end_in_child) == 0;
+  has_fork_handlers = os_at_fork(fork_begin, fork_end_in_parent, fork_end_in_child);
 }
 
 bool fork_handlers_install(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, register_handlers);
+  static once first;
+  run_once_only(&first, register_handlers);
   return has_fork_handlers;
 }
 

@@ -8,7 +8,7 @@ ebb_heap *heap_new(const front_end *front, const ebb_options *options) {
     fail(EBB_ENOMEM, "the process has no fork handler left for ebb");
     return NULL;
   }
-  ebb_heap *h = aligned_alloc(_Alignof(ebb_heap), front->heap_bytes);
+  ebb_heap *h = os_aligned_new(_Alignof(ebb_heap), front->heap_bytes);
   if (!h) {
     fail(EBB_ENOMEM, "no memory for a heap's bookkeeping");
     return NULL;
@@ -16,7 +16,7 @@ ebb_heap *heap_new(const front_end *front, const ebb_options *options) {
   memset(h, 0, front->heap_bytes);
   if (options_resolve(&h->options, options) != EBB_OK ||
       space_create(&h->space, &h->options) != EBB_OK) {
-    free(h);
+    os_aligned_free(h, 0);
     return NULL;
   }
   h->front = front;
@@ -45,7 +45,7 @@ void heap_free(ebb_heap *h) {
   entries_destroy(&h->entries);
   ids_destroy(&h->space);
   space_destroy(&h->space);
-  free(h);
+  os_aligned_free(h, 0);
 }
 
 heap_usage heap_usage_now(const ebb_heap *h) {

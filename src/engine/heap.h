@@ -123,7 +123,7 @@ typedef struct helper {
   bool has_failed;  // The last attempt to start it.
   bell changed;     // It has become absent. Its job may ring this too.
   bool has_last;    // These two belong to whoever has changed the state from absent.
-  pthread_t last;   // A thread that has retired, and has yet to be joined.
+  os_thread last;   // A thread that has retired, and has yet to be joined.
 } helper;
 
 // workers.c

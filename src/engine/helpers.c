@@ -22,26 +22,24 @@ static void become_absent(helper *x, bool has_failed) {
 }
 
 static void retire(helper *x, bool has_failed) {
-  x->last = pthread_self();
+  x->last = os_spawned_self();
   x->has_last = true;
   become_absent(x, has_failed);
 }
 
 // The last thread of a process runs its exit handlers, so the caller may be the one to be joined.
-static bool caller_is_last(const helper *x) {
-  return x->has_last && pthread_equal(x->last, pthread_self());
-}
+static bool caller_is_last(const helper *x) { return x->has_last && os_is_caller(x->last); }
 
 static void join_last(helper *x) {
   WITHOUT_CANCELLATION;
-  if (x->has_last && !caller_is_last(x)) pthread_join(x->last, NULL);
+  if (x->has_last && !caller_is_last(x)) os_join(x->last);
   x->has_last = false;
 }
 
 static void *helper_main(void *argument) {
   thread *t = argument;
   helper *x = t->helper;
-  pthread_setname_np(pthread_self(), x->job->name);
+  os_name_thread(x->job->name);
   os_block_signals(EVERY_SIGNAL);
   join_last(x);
   if (!world_join(t)) {
@@ -65,7 +63,7 @@ bool helper_start(ebb_heap *h, helper *x) {
   SEQ_STORE(x->has_failed, false);
   SEQ_STORE(x->was_started, true);
   if (carrier_current()->has_retired && caller_is_last(x)) {
-    pthread_detach(x->last);
+    os_detach(x->last);
     x->has_last = false;
   }
   int saved = errno;

@@ -290,7 +290,7 @@ static const char *options_fault(const ebb_options *o) {
 
 ebb_status options_resolve(ebb_options *resolved, const ebb_options *given) {
   ebb_options environment = {0};
-  const char *text = secure_getenv("EBB_OPTIONS");  // It names files to write.
+  const char *text = os_variable("EBB_OPTIONS");  // It names files to write.
   if (text && ebb_options_parse(&environment, text) != EBB_OK)
     return fail(EBB_EINVAL, "EBB_OPTIONS: %s", ebb_error_message());
   environment.finalizers = 0;  // Only the program knows whether it calls ebb_run_finalizers.

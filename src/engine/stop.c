@@ -99,7 +99,8 @@ static stop_result await_stopped(world *w, const thread *t, stop_attempt *stop) 
     if (w->late_ns >= stop->next_respite) {
       stop->next_respite = w->late_ns + RESPITE_EVERY_NS;
       if (is_jammed(w, t)) return MUST_GIVE_UP;
-      if (os_thread_waits_for_lock(t->os_id) && thread_is_running(t)) return give_respite(w, stop);
+      bool may_want_lock = !WAITS_CAN_BE_SEEN || os_thread_waits_for_lock(t->os_id);
+      if (may_want_lock && thread_is_running(t)) return give_respite(w, stop);
     }
     int64_t longest = time_min(stop->patience, time_min(stop->next_complaint, stop->next_respite));
     (void)WAIT_UNTIL(&w->arrivals, !thread_is_running(t) || must_give_up(w, stop),

@@ -57,7 +57,7 @@ static void label_step(void *context, graph_edge edge) {
 
 static void put_object(output *o, word object) {
   put_name(o, type_name(object_type(object)));
-  put(o, " %p", (void *)object);
+  put(o, " %#" PRIxPTR, (uintptr_t)object);
 }
 
 static void put_root(output *o, const graph *g, word target) {
@@ -65,7 +65,7 @@ static void put_root(output *o, const graph *g, word target) {
     if (root->target != target) continue;
     put(o, "  %s", root_kind_name(root->kind));
     if (root->thread) put(o, " of thread %d", root->thread);
-    if (root->kind <= ROOT_CALLBACK && root->slot) put(o, ", at %p", (const void *)root->slot);
+    if (root->kind <= ROOT_CALLBACK && root->slot) put(o, ", at %#" PRIxPTR, (uintptr_t)root->slot);
     put(o, "\n");
     return;
   }

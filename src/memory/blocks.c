@@ -37,6 +37,13 @@ static bool extend_to(space *s, size_t top) {
   return true;
 }
 
+// For a run that is about to become resident.
+static bool commit_run(space *s, size_t first, size_t count) {
+  return extend_to(s, first + count) &&
+         (!RELEASE_UNCOMMITS || bits_count(s->resident, first, first + count) == count ||
+          os_commit(block_start(s, (uint32_t)first), count * BLOCK_BYTES));
+}
+
 static bool is_warm(const space *s, uint32_t b) {
   return bit_test(s->free, b) && bit_test(s->resident, b);
 }
@@ -155,7 +162,7 @@ static uint32_t take_run(space *s, uint32_t count) {
   // A run that is being warmed is resident already. Faulting it in changes none of its bytes.
   if ((s->resident_blocks + count) * BLOCK_BYTES > space_limit(s)) take_back_warming_run(s);
   size_t first = find_run(s, count);
-  if (!extend_to(s, first + count)) return NO_PAGE;
+  if (!commit_run(s, first, count)) return NO_PAGE;
   free_set_remove(s, (uint32_t)first, count);
   set_resident(s, (uint32_t)first, count, true);
   POKE(s->blocks_in_use, s->blocks_in_use + count);
@@ -231,6 +238,7 @@ bool blocks_warm_some(space *s, word *start, size_t *bytes) {
     first = (uint32_t)bits_find(s->resident, s->lowest_run[0], s->top, false);
     size_t end = size_min(round_up(first + 1, BATCH_BLOCKS), s->block_count);
     if (first < end && extend_to(s, end)) count = (uint32_t)free_run_length(s, first, end - first);
+    if (count && !commit_run(s, first, count)) count = 0;
   }
   if (count) free_set_remove(s, first, count);
   if (count) set_resident(s, first, count, true);

@@ -81,7 +81,7 @@ static word lay_out(space *s, word next) {
 void space_release_side_tables(space *s, uint32_t first, uint32_t count) {
   region_row all = regions_of(s);
   for (region *r = all.at; r < all.at + RELEASED_TABLES; r++)
-    os_release(*(word *)r->field + region_bytes(*r, first), region_bytes(*r, count));
+    os_discard(*(word *)r->field + region_bytes(*r, first), region_bytes(*r, count));
 }
 
 // ---- Growing
@@ -91,11 +91,11 @@ typedef struct {
   size_t bytes;
 } address_span;
 
-// The OS pages that a region gains between two counts of blocks.
+// The addresses that a region gains between two counts of blocks.
 static address_span span_between(region r, size_t from, size_t to) {
-  size_t before = round_up(region_bytes(r, from), os_page_bytes());
+  size_t before = round_up(region_bytes(r, from), os_reservation_unit());
   return (address_span){*(word *)r.field + before,
-                        round_up(region_bytes(r, to), os_page_bytes()) - before};
+                        round_up(region_bytes(r, to), os_reservation_unit()) - before};
 }
 
 static void unmap_span(const space *s, address_span span) {

@@ -9,16 +9,33 @@
 #define _GNU_SOURCE
 #endif
 
+// The system's layer. Linux can run the plain POSIX one too, which is how that is tested.
+#if defined(_WIN32)
+#define OS_WINDOWS 1
+#elif defined(__linux__) && !defined(EBB_PLAIN_POSIX)
+#define OS_LINUX 1
+#else
+#define OS_POSIX 1
+#endif
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "ebb.h"
 
+#ifdef OS_WINDOWS
+#define HIDDEN
+#define PRINTF_LIKE(text, first) __attribute__((format(__MINGW_PRINTF_FORMAT, text, first)))
+#else
+#define HIDDEN __attribute__((visibility("hidden")))
+#define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
+#endif
 #ifndef INTERNAL
-#define INTERNAL __attribute__((visibility("hidden")))
+#define INTERNAL HIDDEN
 #endif
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))

@@ -2,7 +2,7 @@
 // symbols, so only the program need be built with it.
 #include "os/os.h"
 
-#if __has_include(<valgrind/memcheck.h>)
+#if defined(__ELF__) && __has_include(<valgrind/memcheck.h>)
 #include <valgrind/memcheck.h>
 #else
 #define RUNNING_ON_VALGRIND 0
@@ -12,6 +12,7 @@
 #define VALGRIND_ENABLE_ERROR_REPORTING (void)0
 #endif
 
+#ifdef __ELF__
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the sanitizers' names.
 #define SANITIZER_CALL __attribute__((weak, visibility("default")))
 SANITIZER_CALL void __asan_poison_memory_region(const volatile void *start, size_t bytes);
@@ -22,6 +23,14 @@ SANITIZER_CALL void *__asan_addr_is_in_fake_stack(void *stack, void *address, vo
 SANITIZER_CALL void __lsan_register_root_region(const void *start, size_t bytes);
 SANITIZER_CALL void __lsan_unregister_root_region(const void *start, size_t bytes);
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+#else  // A weak symbol must be defined somewhere, so ASan is not told.
+static void (*const __asan_poison_memory_region)(const volatile void *, size_t);
+static void (*const __asan_unpoison_memory_region)(const volatile void *, size_t);
+static void *(*const __asan_get_current_fake_stack)(void);
+static void *(*const __asan_addr_is_in_fake_stack)(void *, void *, void **, void **);
+static void (*const __lsan_register_root_region)(const void *, size_t);
+static void (*const __lsan_unregister_root_region)(const void *, size_t);
+#endif
 
 bool checker_is_running(void) { return __asan_poison_memory_region || RUNNING_ON_VALGRIND; }
 
@@ -55,5 +64,6 @@ void *checker_side_stack(void) {
 }
 
 bool checker_side_frame(void *side_stack, word address, word *start, word *end) {
-  return __asan_addr_is_in_fake_stack(side_stack, (void *)address, (void **)start, (void **)end);
+  return __asan_addr_is_in_fake_stack &&
+         __asan_addr_is_in_fake_stack(side_stack, (void *)address, (void **)start, (void **)end);
 }

@@ -1,34 +1,54 @@
 // The operating system: the only system calls and platform conditionals are in this folder.
+//
+//   linux.c, linux_*.c   Linux
+//   posix.c              macOS and the BSDs, with nothing that is Linux's own
+//   unix.c, unix_*.c     what those two share
+//   windows*.c           Windows
+//
+// Each is empty on other systems, so every build takes all the files.
 #ifndef EBB_OS_OS_H
 #define EBB_OS_OS_H
 
 #include "os/wait.h"
 
+#ifndef OS_WINDOWS
 #include <pthread.h>
-#include <stdio.h>
+#endif
 
 #define HUGE_PAGE (2 * MIB)
 
 // ---- error.c
 
 // Records the calling thread's last failure, and returns `status`.
-INTERNAL ebb_status fail(ebb_status status, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+INTERNAL ebb_status fail(ebb_status status, const char *format, ...) PRINTF_LIKE(2, 3);
 // For a corrupt heap or a broken contract.
-INTERNAL _Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
+INTERNAL _Noreturn void die(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((cold));
 
-// ---- memory.c. Ranges need no alignment: commit rounds outward, and release inward.
+// ---- Memory. Ranges need no alignment: commit rounds outward, and release inward.
 
 INTERNAL size_t os_page_bytes(void);
+INTERNAL size_t os_reservation_unit(void);     // A whole number of pages.
 INTERNAL size_t os_address_space_bytes(void);  // From address 0, whether or not it is in use.
 INTERNAL uint32_t os_process_seed(void);  // Fixed in a process, and as random as its addresses are.
 INTERNAL word os_reserve(size_t bytes);   // 0 on failure.
-INTERNAL bool os_reserve_at(word start, size_t bytes);  // Whole OS pages, if they are all free.
+INTERNAL bool os_reserve_at(word start, size_t bytes);  // Whole units, if they are all free.
 INTERNAL void os_unreserve(word start, size_t bytes);
 INTERNAL bool os_commit(word start, size_t bytes);
-INTERNAL bool os_release(word start, size_t bytes);  // On success, whole OS pages read as zero.
+// On success, whole OS pages read as zero. Where RELEASE_UNCOMMITS, they must not be touched until
+// they have been committed again.
+INTERNAL bool os_release(word start, size_t bytes);
+#ifdef OS_WINDOWS
+#define RELEASE_UNCOMMITS true
+#else
+#define RELEASE_UNCOMMITS false
+#endif
+// For what others may be reading. Until it is next written, a whole OS page may turn to zeros.
+INTERNAL void os_discard(word start, size_t bytes);
 INTERNAL void os_prefault(word start, size_t bytes);
 INTERNAL void os_advise_huge_pages(word start, size_t bytes, bool wants_them);
+INTERNAL void *os_aligned_new(size_t alignment, size_t bytes);  // From malloc's heap, or NULL.
+// So many bytes at its start go back to the system, where malloc would keep them resident.
+INTERNAL void os_aligned_free(void *memory, size_t unneeded_bytes);
 
 // ---- checkers.c: what ASan and Valgrind are told.
 
@@ -64,16 +84,22 @@ static inline void os_order_stores(void) { __atomic_thread_fence(__ATOMIC_RELEAS
 static inline word os_load_beside_writer(word *slot) { return LOAD_ACQUIRE(*slot); }
 #endif
 
-// ---- files.c
+// ---- Files. Paths are UTF-8 where the system's are not bytes.
 
-// A buffered stream of its own; NULL with errno set. "stdout", "stderr" and any other name for what
-// the process already has open add to that. Another file is emptied, or if some heap or process is
-// writing to it, PATH.1, PATH.2 or the first that is free is. Writing is no cancellation point
-// and raises no signal. The first failure to write is put in *error, and ends the writing.
-INTERNAL FILE *os_create_file(const char *path, int *error);
+// NULL with errno set. "stdout", "stderr" and any other name for what the process already has open
+// add to that. Another file is emptied, or if some heap or process is writing to it, PATH.1, PATH.2
+// or the first that is free is.
+typedef struct os_file os_file;
+INTERNAL os_file *os_create_file(const char *path);
+// These two return 0 or an errno value. Writing is no cancellation point and raises no signal.
+INTERNAL int os_write_file(os_file *file, const char *bytes, size_t count);
+INTERNAL int os_close_file(os_file *file);
+// NULL if it is not set, or if the program has more rights than its user. It lasts until the
+// thread's next call.
+INTERNAL const char *os_variable(const char *name);
 INTERNAL int os_process_id(void);
 
-// ---- code.c
+// ---- Code
 
 // The calling thread's return addresses, innermost first. None where the C library has no unwinder.
 INTERNAL size_t os_backtrace(word *addresses, size_t most);
@@ -87,12 +113,12 @@ INTERNAL const char *os_function_at(const code_mapping *mapping, word address);
 INTERNAL void os_each_code_mapping(void (*each)(void *context, const code_mapping *mapping),
                                    void *context);
 
-// ---- limits.c
+// ---- Limits
 
 INTERNAL size_t os_physical_bytes(void);
-INTERNAL size_t os_memory_limit(void);        // The least of RAM, RLIMIT_DATA and cgroups.
+INTERNAL size_t os_memory_limit(void);        // The least of RAM, RLIMIT_DATA, cgroups and a job's.
 INTERNAL size_t os_address_space_left(void);  // Under RLIMIT_AS, or SIZE_MAX.
-INTERNAL size_t os_data_left(void);           // Under RLIMIT_DATA, or SIZE_MAX.
+INTERNAL size_t os_data_left(void);           // Under RLIMIT_DATA or a job's limit, or SIZE_MAX.
 // The system hands out the lowest descriptor that is free, so at least `next` are open.
 typedef struct {
   size_t next, limit;
@@ -101,7 +127,7 @@ INTERNAL descriptor_use os_descriptor_use(void);
 INTERNAL size_t os_descriptors_open_below(size_t end);  // A system call for each.
 INTERNAL unsigned os_core_count(void);  // Those that it may run on, or its CPU quota if less.
 
-// ---- threads.c
+// ---- Threads
 
 INTERNAL int64_t os_now(void);  // Monotonic nanoseconds.
 INTERNAL bool os_is_readable(const uint32_t *address);
@@ -110,12 +136,55 @@ enum { THREAD_NAME_BYTES = 17 };
 INTERNAL void os_thread_name(int id, char name[THREAD_NAME_BYTES]);  // Empty if it is unknown.
 // Whether it is asleep on a mutex, a condition or the like. False if that is unknown.
 INTERNAL bool os_thread_waits_for_lock(int id);
+#ifdef OS_LINUX
+#define WAITS_CAN_BE_SEEN true
+#else
+#define WAITS_CAN_BE_SEEN false
+#endif
 // Whether that is the lock which musl's fork holds while it runs handlers. The thread may not end.
 INTERNAL bool os_thread_waits_to_fork(int id);
+INTERNAL bool os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
+// Windows ends the other threads, wherever they are, before an exiting process runs a DLL's
+// destructors.
+INTERNAL bool os_exit_has_ended_threads(void);
 INTERNAL bool os_has_children(void);  // The process.
 
 // The new thread is joinable, and has every signal blocked. A `stack_bytes` of 0 is the default.
 INTERNAL bool os_spawn(size_t stack_bytes, void *(*run)(void *), void *argument);
+INTERNAL void os_name_thread(const char *name);  // The caller.
+#ifdef OS_WINDOWS
+typedef void *os_thread;
+#else
+typedef pthread_t os_thread;
+#endif
+INTERNAL os_thread os_spawned_self(void);  // For a thread that os_spawn has made.
+INTERNAL bool os_is_caller(os_thread id);
+INTERNAL void os_join(os_thread id);  // Each such thread is given to one of these two.
+INTERNAL void os_detach(os_thread id);
+
+// `run` is called with a thread's value as that thread ends, and again if it sets another. There is
+// one such hook. Making it and setting a value can fail.
+INTERNAL bool os_exit_hook_create(void (*run)(void *value));
+INTERNAL bool os_exit_hook_set(void *value);  // NULL for no call, which cannot fail.
+INTERNAL void os_exit_hook_delete(void);
+
+// Defines a function that returns the calling thread's own, which starts zeroed and outlasts the
+// exit hook. On macOS and under MinGW, the compiler's thread-local storage is freed before that.
+enum { LOCAL_FAILURE, LOCAL_CARRIER, LOCALS, LOCAL_BYTES_MOST = 1024 };
+#ifdef OS_LINUX
+#define THREAD_LOCAL(type, function, which) \
+  type *function(void) {                    \
+    static _Thread_local type own;          \
+    return &own;                            \
+  }
+#else
+INTERNAL void *os_thread_local(int which);
+#define THREAD_LOCAL(type, function, which)                                       \
+  type *function(void) {                                                          \
+    _Static_assert(sizeof(type) <= LOCAL_BYTES_MOST && _Alignof(type) <= 16, ""); \
+    return os_thread_local(which);                                                \
+  }
+#endif
 
 typedef uint64_t signal_mask;  // Bit N - 1 stands for signal N.
 #define EVERY_SIGNAL UINT64_MAX
@@ -123,9 +192,11 @@ INTERNAL signal_mask os_blocked_signals(void);
 INTERNAL void os_block_signals(signal_mask mask);  // Those alone, and never the signals of faults.
 
 INTERNAL bool os_stack_bounds(word *low, word *high);  // Of the calling thread.
+#ifdef OS_LINUX
 // How far down such a stack may be read now. The first thread's is mapped only as far as it has
 // grown, which may be past the limit that it had.
 INTERNAL word os_stack_low_now(word low, word high);
+#endif
 
 static inline int64_t deadline_after(int64_t now, int64_t timeout) {
   return timeout > EBB_FOREVER - now ? EBB_FOREVER : now + timeout;
@@ -134,6 +205,10 @@ static inline int64_t deadline_after(int64_t now, int64_t timeout) {
 // ---- Cancellation. No call of ebb's acts on it, since a thread that ended halfway would leave a
 // lock held. So it is put off around files and joins, and around the host's code under a lock.
 
+#ifdef OS_WINDOWS
+static inline int os_forbid_cancellation(void) { return 0; }
+static inline void os_restore_cancellation(const int *) {}
+#else
 static inline int os_forbid_cancellation(void) {
   int before = 0;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
@@ -143,11 +218,19 @@ static inline int os_forbid_cancellation(void) {
 static inline void os_restore_cancellation(const int *before) {
   pthread_setcancelstate(*before, NULL);
 }
+#endif
 
 // To the end of the block.
 #define WITHOUT_CANCELLATION                                                    \
   int cancellation_ __attribute__((cleanup(os_restore_cancellation), unused)) = \
       os_forbid_cancellation()
+
+// ---- For wait.c. None is a cancellation point, or changes errno or Windows's last error.
+
+// Unless the word has changed. It may return early. The span may be EBB_FOREVER.
+INTERNAL void os_sleep_on(uint32_t *address, uint32_t expected, int64_t ns);
+INTERNAL void os_wake_all(uint32_t *address);
+INTERNAL void os_nap(int64_t ns);
 
 // ---- unwinding.c. A notice belongs to one thread, and is freed with free.
 

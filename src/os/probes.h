@@ -2,7 +2,9 @@
 #ifndef EBB_OS_PROBES_H
 #define EBB_OS_PROBES_H
 
-#if __has_include(<sys/sdt.h>)
+#include "os/base.h"
+
+#if defined(OS_LINUX) && __has_include(<sys/sdt.h>)
 #include <sys/sdt.h>
 #define PROBE(name, a, b, c, d) DTRACE_PROBE4(ebb, name, a, b, c, d)
 #else

@@ -52,8 +52,8 @@ static void find_caller_in_longjmp(void) {
 }
 
 unwind_notice *os_unwind_notice_new(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, find_caller_in_longjmp);
+  static once first;
+  run_once_only(&first, find_caller_in_longjmp);
   return calloc(1, sizeof(unwind_notice));
 }
 

@@ -1,4 +1,4 @@
-// The one way to wait for another thread, and the one short lock. tests/models/bell.pml checks it.
+// The one way to wait for another thread, and the locks. tests/models/bell.pml checks it.
 //
 //   waiter:  WAIT_UNTIL(&b, SEQ_LOAD(is_done), deadline);
 //   other:   SEQ_STORE(is_done, true); bell_ring(&b);
@@ -12,8 +12,8 @@
 
 #include "os/base.h"
 
-// Zeroed is ready for use. It keeps no list of waiters, so it works in a signal handler and after
-// a fork.
+// Zeroed is ready for use. It keeps no list of waiters, so it works after a fork, and on Linux in a
+// signal handler.
 typedef struct {
   uint32_t state;  // Twice the number of rings that found it armed, plus BELL_ARMED.
 } bell;
@@ -40,6 +40,28 @@ static inline void bell_ring(bell *b) {
     }                                                                       \
     holds_;                                                                 \
   })
+
+// A lock that may be held for long. Zeroed is free.
+typedef struct {
+  uint32_t is_held;
+  bell freed;
+} mutex;
+
+static inline void mutex_lock(mutex *m) {
+  (void)WAIT_UNTIL(&m->freed, !SEQ_SWAP(m->is_held, true), EBB_FOREVER);
+}
+
+static inline void mutex_unlock(mutex *m) {
+  SEQ_STORE(m->is_held, false);
+  bell_ring(&m->freed);
+}
+
+// Zeroed has not been run.
+typedef struct {
+  mutex lock;
+  bool is_done;
+} once;
+INTERNAL void run_once_only(once *o, void (*run)(void));
 
 // ---- Spinning, for what takes less time than going to sleep
 

@@ -22,11 +22,11 @@ static NOINLINE void publish(ebb_heap *h, const ebb_event *e) {
   if (LIKELY(!PEEK(r->has_readers))) return;
   WITHOUT_CANCELLATION;
   int saved = errno;
-  pthread_mutex_lock(&r->mutex);
+  mutex_lock(&r->mutex);
   if (r->log.out.file) log_event(&r->log, e, PEEK(h->pause_goal));
   if (r->timeline.out.file) timeline_event(&r->timeline, e, &h->world);
   if (r->listen) r->listen(e, r->listen_data);
-  pthread_mutex_unlock(&r->mutex);
+  mutex_unlock(&r->mutex);
   errno = saved;
 }
 

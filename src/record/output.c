@@ -5,38 +5,64 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
+#define OUTPUT_BUFFER_BYTES (32 * KIB)
+
 ebb_status output_open(output *o, const char *path) {
   *o = (output){0};
   if (!path) return fail(EBB_EINVAL, "the path to write to is NULL");
   (void)snprintf(o->path, sizeof o->path, "%s", path);
-  o->file = os_create_file(path, &o->error);
-  return o->file ? EBB_OK : fail(EBB_EIO, "cannot write to \"%s\": %s", o->path, strerror(errno));
+  if ((o->buffer = malloc(OUTPUT_BUFFER_BYTES)) && (o->file = os_create_file(path))) return EBB_OK;
+  fail(EBB_EIO, "cannot write to \"%s\": %s", o->path, strerror(errno));
+  free(o->buffer);
+  return EBB_EIO;
 }
 
 bool output_flush(output *o) {
-  (void)fflush(o->file);
+  if (o->buffered && !o->error) o->error = os_write_file(o->file, o->buffer, o->buffered);
+  o->buffered = 0;
   return !o->error;
+}
+
+static void close_without_flushing(output *o) {
+  int error = os_close_file(o->file);
+  if (!o->error) o->error = error;
+  free(o->buffer);
+  o->file = NULL;
 }
 
 ebb_status output_close(output *o) {
   if (!o->file) return EBB_OK;
   output_flush(o);
-  if (fclose(o->file) != 0 && !o->error) o->error = errno;
-  o->file = NULL;
+  close_without_flushing(o);
   return o->error ? fail(EBB_EIO, "\"%s\" is incomplete: %s", o->path, strerror(o->error)) : EBB_OK;
 }
 
 void output_abandon(output *o, bool closes) {
-  o->error = ECANCELED;  // What is in the buffer is then not written.
-  if (o->file && closes) (void)fclose(o->file);
+  o->error = ECANCELED;
+  if (o->file && closes) close_without_flushing(o);
   o->file = NULL;
 }
 
+void put_bytes(output *o, const void *bytes, size_t count) {
+  for (size_t done = 0, part; done < count; done += part) {
+    if (o->buffered == OUTPUT_BUFFER_BYTES) output_flush(o);
+    part = size_min(count - done, OUTPUT_BUFFER_BYTES - o->buffered);
+    memcpy(o->buffer + o->buffered, (const char *)bytes + done, part);
+    o->buffered += part;
+  }
+}
+
 void put(output *o, const char *format, ...) {
+  if (o->buffered > OUTPUT_BUFFER_BYTES / 2) output_flush(o);
+  size_t room = OUTPUT_BUFFER_BYTES - o->buffered;
   va_list arguments;
   va_start(arguments, format);
-  (void)vfprintf(o->file, format, arguments);
+  size_t length = (size_t)vsnprintf(o->buffer + o->buffered, room, format, arguments);
   va_end(arguments);
+  if (length < room)
+    o->buffered += length;
+  else if (!o->error)
+    o->error = EOVERFLOW;
 }
 
 size_t utf8_length(const char *text) {

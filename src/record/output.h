@@ -6,7 +6,9 @@
 #include "os/os.h"
 
 typedef struct {
-  FILE *file;  // NULL while closed.
+  os_file *file;  // NULL while closed.
+  char *buffer;
+  size_t buffered;
   int error;
   char path[EBB_PATH_MAX];
 } output;
@@ -17,7 +19,8 @@ INTERNAL ebb_status output_close(output *o);
 INTERNAL void output_abandon(output *o, bool closes);  // Writes nothing more.
 INTERNAL bool output_flush(output *o);                 // False once any write has failed.
 
-INTERNAL void put(output *o, const char *format, ...) __attribute__((format(printf, 2, 3)));
+INTERNAL void put_bytes(output *o, const void *bytes, size_t count);
+INTERNAL void put(output *o, const char *format, ...) PRINTF_LIKE(2, 3);  // A few lines at most.
 // A name of the host's, on one line and as valid UTF-8. In quotes it is a JSON string.
 INTERNAL void put_name(output *o, const char *name);
 INTERNAL void put_quoted(output *o, const char *name);

@@ -68,7 +68,7 @@ static void put_little_endian(output *o, uint32_t number, int bytes) {
 static void put_block(pprof_writer *w, const proto *m, bool is_last) {
   put_little_endian(w->out, is_last, 1);
   put_little_endian(w->out, (uint32_t)(m->length | ~m->length << 16), 4);
-  (void)fwrite(m->bytes, 1, m->length, w->out->file);
+  put_bytes(w->out, m->bytes, m->length);
   w->length += (uint32_t)m->length;
   for (size_t i = 0; i < m->length; i++) {
     w->crc ^= m->bytes[i];
@@ -167,8 +167,8 @@ static void put_description(pprof_writer *w) {
 ebb_status pprof_write(profile *p, output *o) {
   static const uint8_t gzip_head[10] = {0x1f, 0x8b, 8, [9] = 3};
   pprof_writer w = {p, o, .crc = UINT32_MAX};
-  pthread_mutex_lock(&p->mutex);
-  (void)fwrite(gzip_head, 1, sizeof gzip_head, o->file);
+  mutex_lock(&p->mutex);
+  put_bytes(o, gzip_head, sizeof gzip_head);
   p->times_written++;
   put_description(&w);
   os_each_code_mapping(put_mapping, &w);
@@ -178,7 +178,7 @@ ebb_status pprof_write(profile *p, output *o) {
     put_field(&w, PROFILE_STRING, intern_at(&p->strings, i)->key,
               intern_at(&p->strings, i)->length);
   bool is_whole = !p->strings.has_failed && !p->locations.has_failed && !p->sites.has_failed;
-  pthread_mutex_unlock(&p->mutex);
+  mutex_unlock(&p->mutex);
   put_block(&w, &(proto){0}, true);
   put_little_endian(o, ~w.crc, 4);
   put_little_endian(o, w.length, 4);

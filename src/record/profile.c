@@ -72,10 +72,10 @@ static interned *find_site(profile *p, const char *type, size_t bytes, const sam
 }
 
 static void capture_stack(thread *t, profile *p, sampled_stack *calls, word caller) {
-  pthread_mutex_lock(&p->mutex);
+  mutex_lock(&p->mutex);
   ebb_frames_fn get_frames = p->get_frames;
   void *data = p->frames_data;
-  pthread_mutex_unlock(&p->mutex);
+  mutex_unlock(&p->mutex);
   memset(calls->frames, 0, sizeof calls->frames);
   calls->count = get_frames ? get_frames(&t->fast, calls->frames, FRAMES_MOST, data) : 0;
   calls->count = size_min(calls->count, FRAMES_MOST);
@@ -89,10 +89,10 @@ uint64_t *profile_take_sample(thread *t, const char *type, size_t bytes, word ca
   int saved = errno;
   sampled_stack calls;
   capture_stack(t, p, &calls, caller);
-  pthread_mutex_lock(&p->mutex);
+  mutex_lock(&p->mutex);
   interned *site = p->rate ? find_site(p, type, bytes, &calls) : NULL;
   if (site) site->values[SAMPLES_TAKEN]++;
-  pthread_mutex_unlock(&p->mutex);
+  mutex_unlock(&p->mutex);
   errno = saved;
   return site ? &site->values[SAMPLES_LIVE] : NULL;
 }
@@ -105,23 +105,22 @@ void ebb_profile_sample(ebb_heap *h, size_t rate) {
   profile *p = &h->recorder->profile;
   word first_frame;
   if (rate) os_backtrace(&first_frame, 1);  // Loads the unwinder now, and not in an allocation.
-  pthread_mutex_lock(&p->mutex);
+  mutex_lock(&p->mutex);
   POKE(p->rate, size_min(rate, MIB * MIB));
   POKE(p->was_started, true);
-  pthread_mutex_unlock(&p->mutex);
+  mutex_unlock(&p->mutex);
 }
 
 void ebb_profile_frames(ebb_heap *h, ebb_frames_fn get_frames, void *data) {
   profile *p = &h->recorder->profile;
-  pthread_mutex_lock(&p->mutex);
+  mutex_lock(&p->mutex);
   p->get_frames = get_frames;
   p->frames_data = data;
-  pthread_mutex_unlock(&p->mutex);
+  mutex_unlock(&p->mutex);
 }
 
 void profile_destroy(profile *p) {
   intern_destroy(&p->strings);
   intern_destroy(&p->locations);
   intern_destroy(&p->sites);
-  pthread_mutex_destroy(&p->mutex);
 }

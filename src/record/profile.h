@@ -26,7 +26,7 @@ enum { SAMPLES_TAKEN, SAMPLES_LIVE };  // A site's values. Pruning counts the se
 
 typedef struct {
   bool was_started;
-  pthread_mutex_t mutex;  // Guards the rest.
+  mutex mutex;  // Guards the rest.
   size_t rate;
   uint64_t draws, times_written;
   ebb_frames_fn get_frames;

@@ -9,14 +9,14 @@ static bool process_has_recorded;
 static bool names_a_file(const char *path) { return path && strcasecmp(path, "off") != 0; }
 
 static recorder *lock_readers(ebb_heap *h) {
-  pthread_mutex_lock(&h->recorder->mutex);
+  mutex_lock(&h->recorder->mutex);
   return h->recorder;
 }
 
 static ebb_status unlock_readers(recorder *r, ebb_status status) {
   POKE(r->has_readers, r->log.out.file || r->timeline.out.file || r->listen);
   if (PEEK(r->has_readers)) POKE(process_has_recorded, true);
-  pthread_mutex_unlock(&r->mutex);
+  mutex_unlock(&r->mutex);
   return status;
 }
 
@@ -67,8 +67,6 @@ ebb_status recorder_create(ebb_heap *h) {
   const ebb_options *options = &h->options;
   if (!(h->recorder = calloc(1, sizeof *h->recorder)))
     return fail(EBB_ENOMEM, "no memory for a heap's bookkeeping");
-  pthread_mutex_init(&h->recorder->mutex, NULL);
-  pthread_mutex_init(&h->recorder->profile.mutex, NULL);
   events_connect(h);
   ebb_snapshot_on_oom(h, options->oom_snapshot);
   if (*options->profile && names_a_file(options->profile) && start_profile(h) != EBB_OK)
@@ -97,14 +95,23 @@ void recorder_destroy(ebb_heap *h) {
   if (!h->recorder) return;
   finish_files(h);
   profile_destroy(&h->recorder->profile);
-  pthread_mutex_destroy(&h->recorder->mutex);
   free(h->recorder);
+}
+
+static bool is_locked(ebb_heap *h) {
+  return claim_read(&h->world.claim) || PEEK(h->recorder->mutex.is_held) ||
+         PEEK(h->recorder->profile.mutex.is_held);
 }
 
 // After the program's own exit handlers, which may yet use or destroy a heap.
 __attribute__((destructor)) static void finish_files_at_exit(void) {
   registry *heaps = registry_get();
   if (!PEEK(process_has_recorded)) return;
+  if (os_exit_has_ended_threads()) {  // What they held, nobody will let go of.
+    for (world *w = claim_read(&heaps->claim) ? NULL : heaps->first; w; w = w->next)
+      if (!is_locked(heap_of_world(w))) finish_files(heap_of_world(w));
+    return;
+  }
   carrier_hold_still(carrier_current());
   claim_take(&heaps->claim);
   for (world *w = heaps->first; w; w = w->next) finish_files(heap_of_world(w));
@@ -113,14 +120,7 @@ __attribute__((destructor)) static void finish_files_at_exit(void) {
 }
 
 // Whether a thread that the fork has lost was holding it. It is free afterwards.
-static bool renew_mutex(pthread_mutex_t *mutex) {
-  bool was_held = pthread_mutex_trylock(mutex) != 0;
-  if (was_held)
-    pthread_mutex_init(mutex, NULL);
-  else
-    pthread_mutex_unlock(mutex);
-  return was_held;
-}
+static bool renew_mutex(mutex *m) { return SEQ_SWAP(m->is_held, false); }
 
 // Lines of a log can be mixed, but the other files stay the parent's. What a lost thread may have
 // been halfway through changing is left untouched.

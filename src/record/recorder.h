@@ -33,7 +33,7 @@ typedef struct {
 } timeline;
 
 typedef struct recorder {
-  pthread_mutex_t mutex;  // Guards the readers of events, and the path.
+  mutex mutex;  // Guards the readers of events, and the path.
   bool has_readers;
   event_log log;
   timeline timeline;

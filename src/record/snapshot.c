@@ -61,7 +61,7 @@ static void put_numbers(snapshot *s, const size_t *numbers, size_t count) {
   }
   start += !s->has_rows;
   s->has_rows = true;
-  (void)fwrite(start, 1, (size_t)(end - start), s->out.file);
+  put_bytes(&s->out, start, (size_t)(end - start));
 }
 
 static void begin_rows(snapshot *s, const char *text) {

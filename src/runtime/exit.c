@@ -7,8 +7,6 @@
 
 enum { EXIT_ROUNDS = 2 };
 
-static pthread_key_t exit_key;
-
 void thread_forget_callbacks(thread *t) {
   for (callback_record *outer; mutator_of(t)->callbacks; mutator_of(t)->callbacks = outer) {
     outer = mutator_of(t)->callbacks->outer;
@@ -40,7 +38,7 @@ static void park_for_good(carrier *c) {
 static void on_thread_exit(void *own_carrier) {
   carrier *c = own_carrier;
   park_for_good(c);
-  if (++c->exit_rounds < EXIT_ROUNDS && c->active && pthread_setspecific(exit_key, c) == 0) return;
+  if (++c->exit_rounds < EXIT_ROUNDS && c->active && os_exit_hook_set(c)) return;
   c->exit_rounds = EXIT_ROUNDS;
   while (c->active) {
     ebb_heap *h = c->active->heap;
@@ -59,7 +57,7 @@ bool exit_has_detached(const thread *t) {
 // ---- The key
 
 bool exit_watch(carrier *c) {
-  if (pthread_setspecific(exit_key, c) != 0) return false;
+  if (!os_exit_hook_set(c)) return false;
   return c->notice || (c->notice = os_unwind_notice_new());
 }
 
@@ -73,18 +71,16 @@ void exit_unwatch_if_unused(carrier *c) {
   unwatch_for_unwinding(c);
   free(c->notice);
   c->notice = NULL;
-  if (pthread_getspecific(exit_key)) pthread_setspecific(exit_key, NULL);
+  os_exit_hook_set(NULL);
 }
 
 static bool has_exit_key;
 
-static void make_exit_key(void) {
-  has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
-}
+static void make_exit_key(void) { has_exit_key = os_exit_hook_create(on_thread_exit); }
 
 bool exit_key_create(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, make_exit_key);
+  static once first;
+  run_once_only(&first, make_exit_key);
   return has_exit_key;
 }
 
@@ -94,5 +90,5 @@ __attribute__((constructor(BEFORE_THE_HOST))) static void on_load(void) { exit_k
 __attribute__((destructor(BEFORE_THE_HOST))) static void on_unload(void) {
   if (!has_exit_key || PEEK(registry_get()->first)) return;
   exit_unwatch_if_unused(carrier_current());
-  pthread_key_delete(exit_key);
+  os_exit_hook_delete();
 }

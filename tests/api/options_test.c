@@ -152,7 +152,7 @@ TEST_WITHOUT_HEAP(a_heap_can_be_made_from_text_or_from_nothing) {
 static void post(ebb_thread *, void *, void *semaphore) { sem_post(semaphore); }
 
 static void use_the_environment(ebb_thread *t) {
-  setenv("EBB_OPTIONS", "heap_max=24M finalizers=manual", 1);
+  set_variable("EBB_OPTIONS", "heap_max=24M finalizers=manual");
   assert_int_equal(limit_of(ebb_heap_create(NULL)), 24 * MIB);
   assert_int_equal(limit_of(ebb_heap_create_from_text("heap_max=32M")), 32 * MIB);
 
@@ -164,7 +164,7 @@ static void use_the_environment(ebb_thread *t) {
   await(t, &turns.to_test);
   close_heap(t);
 
-  setenv("EBB_OPTIONS", "pause=soon", 1);
+  set_variable("EBB_OPTIONS", "pause=soon");
   assert_null(ebb_heap_create(NULL));
   assert_error(EBB_EINVAL, "EBB_OPTIONS");
   assert_error(EBB_EINVAL, "soon");

@@ -1,5 +1,4 @@
 // Marking: its colours at each phase, graphs of any shape, and who does the work.
-#include <dirent.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -211,15 +210,6 @@ TEST_IN_EVERY_MODE("", traced_objects_are_rewritten_while_marking_runs_beside_th
 }
 
 // ---- Who does the work
-
-static size_t count_os_threads(void) {
-  DIR *tasks = opendir("/proc/self/task");
-  require(tasks);
-  size_t count = 0;
-  while (readdir(tasks)) count++;
-  closedir(tasks);
-  return count;
-}
 
 static void replace_old_lists(ebb_thread *t) {
   enum { LISTS = 4000, LENGTH = 50 };

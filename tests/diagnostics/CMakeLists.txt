@@ -1,9 +1,9 @@
-# These hand ebb's output to the programs that people read it with, so one flavour is enough.
+ebb_add_cmocka_tests(events_test.c reports_test.c)
+
+# The rest hand ebb's output to the programs that people read it with, so one flavour is enough.
 if(NOT EBB_HOST_TESTS OR NOT CMAKE_C_COMPILER_ID STREQUAL "GNU")
   return()
 endif()
-
-ebb_add_cmocka_tests(events_test.c reports_test.c)
 
 add_executable(scenes scenes.c)
 add_executable(costs costs.c)

@@ -130,7 +130,7 @@ typedef struct {
 static void dawdle(ebb_thread *t, void *data) {
   latecomer *late = data;
   late->id = thread_of(t)->os_id;
-  pthread_setname_np(pthread_self(), "slow \"one\"\n");
+  name_this_thread("slow \"one\"\n");
   sem_post(&late->is_running);
   while (!PEEK(late->seen.counts[EBB_EVENT_LATE])) sched_yield();
   FILE *log = fopen(LOG, "r");
@@ -210,7 +210,7 @@ TEST(a_bad_path_or_a_full_disk_gives_eio_and_leaves_the_heap_working) {
 }
 
 TEST(a_profile_that_was_never_started_is_refused) {
-  assert_int_equal(ebb_profile_write(t, "/dev/null"), EBB_ESTATE);
+  assert_int_equal(ebb_profile_write(t, NULL_DEVICE), EBB_ESTATE);
 }
 
 static void inspect_or_churn(ebb_thread *t, void *turns) {
@@ -220,10 +220,11 @@ static void inspect_or_churn(ebb_thread *t, void *turns) {
   }
   node *list = new_list(t, 10);
   EBB_ROOTS(t, list);
-  for (int i = 0; i < 18; i++) require(write_one(t, i % 6, "/dev/null", list) == EBB_OK);
+  for (int i = 0; i < 18; i++) require(write_one(t, i % 6, NULL_DEVICE, list) == EBB_OK);
 }
 
-TEST_WITH("pause=1ms profile=/dev/null profile_rate=4K", all_of_it_works_beside_other_threads) {
+TEST_WITH("pause=1ms profile=" NULL_DEVICE " profile_rate=4K",
+          all_of_it_works_beside_other_threads) {
   int turns = 0;
   run_workers(t, 4, inspect_or_churn, &turns);
   assert_true(stats_of(t).moved_bytes > 0);

@@ -107,7 +107,7 @@ TEST_WITH("stacks=conservative", a_stray_word_does_not_lead_into_an_object_found
 
 TEST(an_address_that_is_no_object_is_refused) {
   assert_int_equal(ebb_why_alive_write(&t, REPORT), EBB_EINVAL);
-  assert_int_equal(ebb_why_alive_write((char *)new_node(t, 0) + 4096, "/dev/null"), EBB_EINVAL);
+  assert_int_equal(ebb_why_alive_write((char *)new_node(t, 0) + 4096, NULL_DEVICE), EBB_EINVAL);
   assert_error(EBB_EINVAL, "is in no object");
 }
 

@@ -1,4 +1,5 @@
 // The guide's samples for types, options, threads and native memory.
+#include "diagnostics/text_file.h"
 #include "embedding/common.h"
 
 #include "guide/native.h"
@@ -18,14 +19,13 @@ TEST_WITH("stress=1 verify=on", flat_arrays_and_flexible_members_are_traced) {
 }
 
 TEST_WITHOUT_HEAP(a_flag_sets_options_and_a_bad_one_is_named) {
-  char text[512] = "";
-  FILE *errors = fmemopen(text, sizeof text, "w");
+  FILE *errors = fopen("basics_test.log", "w");
   ebb_heap *heap = heap_from_flag("heap_max=64M", errors);
   assert_int_equal(ebb_heap_stats(heap).heap_max, 64 * MIB);
   ebb_heap_destroy(heap);
   assert_null(heap_from_flag("heap_max=lots", errors));
   assert_int_equal(fclose(errors), 0);
-  assert_contains(text, "heap_max");
+  assert_contains(take_text("basics_test.log"), "heap_max");
 }
 
 static void compact_then_write(ebb_thread *t, void *fd) {
@@ -35,7 +35,7 @@ static void compact_then_write(ebb_thread *t, void *fd) {
 
 TEST(a_blocked_read_fills_a_pinned_buffer_while_another_thread_compacts) {
   int ends[2];
-  assert_int_equal(pipe(ends), 0);
+  make_pipe(ends);
   make_garbage(t, KIB);  // Room to slide into.
   char *bytes = new_bytes(t, 16);
   EBB_ROOTS(t, bytes);

@@ -1,5 +1,4 @@
 // Suspending, stepping and reconfiguring a heap, and bounding a sandbox.
-#include <sys/wait.h>
 
 #include "embedding/common.h"
 #include "support/by_hand.h"
@@ -59,6 +58,7 @@ TEST_WITH(BY_HAND, a_game_with_no_time_to_spare_stays_within_its_memory) {
   assert_in_range(ebb_bytes_in_use(ebb_heap_of(t)), 0, 40 * MIB);
 }
 
+#ifdef HAS_FORK
 static void suspend_and_wait(ebb_thread *t, void *pair) {
   ebb_suspend_collection(ebb_heap_of(t));
   sem_post(&((baton *)pair)->to_test);
@@ -84,6 +84,7 @@ TEST_WITH(BY_HAND, a_forked_child_keeps_only_its_own_suspensions) {
   join_worker(t, other);
   assert_int_equal(status, 0);
 }
+#endif
 
 TEST_WITH(BY_HAND, steps_alone_see_a_long_cycle_through) {
   ebb_suspend_collection(ebb_heap_of(t));

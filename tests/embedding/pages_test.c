@@ -8,7 +8,7 @@ TEST_WITHOUT_HEAP(the_page_size_is_the_one_asked_for) {
   if (!expected)
     skip();
   else
-    assert_int_equal(sysconf(_SC_PAGESIZE), strtol(expected, NULL, 10));
+    assert_int_equal(os_page_bytes(), strtol(expected, NULL, 10));
 }
 
 TEST_IN_EVERY_MODE("", memory_that_is_given_back_is_zero_and_its_neighbours_are_whole) {

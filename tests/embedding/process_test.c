@@ -1,11 +1,11 @@
 // fork, signals and late threads.
 #define _GNU_SOURCE
 #include <signal.h>
-#include <sys/wait.h>
 #include <time.h>
 
 #include "embedding/common.h"
 
+#ifdef HAS_FORK
 // ThreadSanitizer otherwise ends a forked child as soon as it starts a thread.
 const char *__tsan_default_options(void);
 const char *__tsan_default_options(void) { return "die_after_fork=0"; }
@@ -103,13 +103,12 @@ static void mask_signal(int how, sigset_t *set, int number) {
 }
 
 TEST_WITHOUT_HEAP(no_handler_is_installed_and_no_collector_thread_takes_a_signal) {
-  struct sigaction before[32], after;
-  for (int i = 1; i < 32; i++) assert_int_equal(sigaction(i, NULL, &before[i]), 0);
+  struct sigaction before[32] = {0}, after = {0};
+  for (int i = 1; i < 32; i++) sigaction(i, NULL, &before[i]);  // macOS refuses two.
   t = open_heap("gc_threads=2");
   use_the_whole_collector(t, NULL);
   for (int i = 1; i < 32; i++) {
-    assert_int_equal(sigaction(i, NULL, &after), 0);
-    assert_true(after.sa_handler == before[i].sa_handler);
+    assert_true(sigaction(i, NULL, &after) != 0 || after.sa_handler == before[i].sa_handler);
   }
 
   // Blocked here only after the collector's threads began. If one took it, the process would die.
@@ -123,9 +122,10 @@ TEST_WITHOUT_HEAP(no_handler_is_installed_and_no_collector_thread_takes_a_signal
   mask_signal(SIG_UNBLOCK, &set, SIGUSR1);
   close_heap(t);
 }
+#endif
 
 static void ignore_a_stop_for_a_while(ebb_thread *t, void *running) {
-  require(pthread_setname_np(pthread_self(), "dawdler") == 0);
+  name_this_thread("dawdler");
   new_node(t, 0);
   require(sem_post(running) == 0);
   while (__atomic_load_n(&t->may_run, __ATOMIC_RELAXED)) sched_yield();
@@ -143,7 +143,7 @@ static void collect_with_a_late_thread(ebb_thread *t) {
 
 TEST_WITHOUT_HEAP(the_log_names_a_thread_that_is_late_to_a_safepoint) {
   const char *log = output_of_succeeding("log=stderr", collect_with_a_late_thread);
-  assert_contains(log, "dawdler");
+  assert_contains(log, THREADS_HAVE_NAMES ? "dawdler" : "has not reached a safepoint");
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

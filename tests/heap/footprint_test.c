@@ -1,7 +1,6 @@
 // What a heap takes from its process, and what it gives back.
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <time.h>
 
 #include "support/support.h"
@@ -15,6 +14,7 @@ TEST_WITHOUT_HEAP(a_heap_with_one_object_takes_under_2_mib) {
   close_heap(own);
 }
 
+#ifdef __linux__
 static void live_within_an_address_limit(ebb_thread *t) {
   require(setrlimit(RLIMIT_AS, &(struct rlimit){512 * MIB, 512 * MIB}) == 0);
   t = open_heap("");
@@ -39,6 +39,7 @@ TEST_WITHOUT_HEAP(a_heap_fits_an_address_limit_of_512_mib_and_leaves_room_for_ma
   skip_if_sanitized();
   output_of_succeeding(NULL, live_within_an_address_limit);
 }
+#endif
 
 TEST_IN_EVERY_MODE("", short_lived_garbage_does_not_grow_the_heap) {
   make_garbage(t, scaled(500 * MIB));

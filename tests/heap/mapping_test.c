@@ -1,7 +1,6 @@
 // A heap maps its addresses as it grows, and leaves alone whatever else it finds there.
 #include "precise/collect.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "support/support.h"
@@ -11,13 +10,13 @@
 // Under TSan or Valgrind a heap may have no place, and then nothing can land in its range.
 static void *map_foreign(ebb_thread *t, word address) {
   if ((is_sanitized() || checker_is_running()) && !thread_of(t)->space->has_place) skip();
-  void *given = mmap((void *)address, FOREIGN_BYTES, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void *given = map_memory(address, FOREIGN_BYTES);
   assert_int_equal((word)given, address);
   fill_pattern(given, FOREIGN_BYTES, 7);
   return given;
 }
 
+#ifdef HAS_LINUX_LAYER
 // Whether the mapping at an address has one of the kernel's VmFlags, such as " hg".
 static bool has_vm_flag(word address, const char *flag) {
   FILE *maps = fopen("/proc/self/smaps", "re");
@@ -31,6 +30,7 @@ static bool has_vm_flag(word address, const char *flag) {
   (void)fclose(maps);
   return has_flag;
 }
+#endif
 
 static size_t fill_with_bytes(ebb_thread *t) {
   void **arrays = new_refs(t, 1000);
@@ -50,8 +50,11 @@ static void grow_into(ebb_thread *t, void *foreign, size_t reach) {
   assert_ok(ebb_verify(t));
   close_heap(t);
   assert_true(has_pattern(foreign, FOREIGN_BYTES, 7));
+#ifdef HAS_LINUX_LAYER
   assert_false(has_vm_flag((word)foreign, " hg") || has_vm_flag((word)foreign, " nh"));
-  munmap(foreign, FOREIGN_BYTES);
+#endif
+
+  unmap_memory(foreign, FOREIGN_BYTES);
 }
 
 TEST_WITHOUT_HEAP(a_heap_that_cannot_grow_uses_the_blocks_that_are_being_warmed) {
@@ -93,7 +96,7 @@ TEST_IN_EVERY_MODE("heap_max=128M", a_mapping_in_a_heaps_range_holds_no_objects)
   collect_fully(t);
   assert_int_equal(*foreign, (word)holder);
   ebb_root_remove(t, foreign);
-  munmap(foreign, FOREIGN_BYTES);
+  unmap_memory(foreign, FOREIGN_BYTES);
 }
 
 TEST_WITH("gc_threads=0", one_store_shows_the_inline_barrier_that_the_heap_has_grown) {
@@ -111,6 +114,7 @@ TEST(the_pool_grows_with_the_heap) {
   assert_in_range((size_t)(pool->end - pool->first) * sizeof(chunk), 3 * MIB, 8 * MIB);
 }
 
+#ifdef HAS_LINUX_LAYER
 TEST_WITH("gc_threads=0", new_blocks_have_huge_pages_until_memory_is_given_back) {
   skip_if_sanitized();
   if (access("/sys/kernel/mm/transparent_hugepage", F_OK) != 0) skip();
@@ -120,5 +124,6 @@ TEST_WITH("gc_threads=0", new_blocks_have_huge_pages_until_memory_is_given_back)
   ebb_collect(t, EBB_COMPACT);
   assert_true(has_vm_flag(t->base + 15 * MIB, " nh"));
 }
+#endif
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

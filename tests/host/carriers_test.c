@@ -33,7 +33,7 @@ TEST(what_is_done_to_a_third_heap_inside_a_region_leaves_the_second_parked) {
   ebb_heap *heap = ebb_heap_of(third);
   ebb_detach(third);
   assert_false(is_running(second));
-  assert_ok(ebb_census_write(heap, "/dev/null"));
+  assert_ok(ebb_census_write(heap, NULL_DEVICE));
   ebb_heap_destroy(heap);
   assert_false(is_running(second));
   ebb_blocking_leave(t);
@@ -79,7 +79,7 @@ static const ebb_type table_type = {EBB_LAYOUT(table), .trace = trace_table};
 static atomic_size_t censuses;
 
 static void *take_censuses(void *heap) {
-  while (censuses++ < scaled(3000)) require(ebb_census_write(heap, "/dev/null") == EBB_OK);
+  while (censuses++ < scaled(3000)) require(ebb_census_write(heap, NULL_DEVICE) == EBB_OK);
   return NULL;
 }
 
@@ -106,7 +106,7 @@ TEST(a_census_never_meets_a_thread_that_has_moved_on_from_making_a_heap) {
 static void count_the_other_heap(ebb_thread *t, void *other) {
   for (size_t i = 0; i < scaled(500); i++) {
     node *unrooted = new_node(t, i);
-    require(ebb_census_write(other, "/dev/null") == EBB_OK);
+    require(ebb_census_write(other, NULL_DEVICE) == EBB_OK);
     require(ebb_is_young(t, unrooted) && unrooted->number == i);
   }
 }

@@ -40,6 +40,7 @@ APART static void overwrite_dead_frames(void) {
   for (size_t i = 0; i < COUNT_OF(words); i++) words[i] = 8;
 }
 
+#ifndef _WIN32  // It has no cleanup handlers, keys or cancellation: see windows_test.c.
 APART static void end_in_a_region(victim *v) {
   make_garbage(v->t, KIB);
   node *list = new_list(v->t, 10);
@@ -211,6 +212,7 @@ TEST(the_notice_of_its_end_outlasts_the_frames_of_a_callback) {
   collect_during_cleanup(t, end_after_a_region_in_another_heap, true);
   ebb_heap_destroy(second_heap);
 }
+#endif
 
 // ---- A jump is no exit
 
@@ -279,6 +281,7 @@ TEST(a_block_that_ends_in_a_region_waits_for_a_pause_that_is_reading_it) {
   assert_false(left_during_the_pause);
 }
 
+#ifndef _WIN32
 // ---- The host's key destructors
 
 static pthread_key_t key;
@@ -370,14 +373,14 @@ static void use_everything(ebb_thread *t) {
   compact_everything(t);
   ebb_side_table_destroy(t, table);
   require(ebb_monitor_enter(t, kept) == EBB_OK && ebb_monitor_wait(t, kept, 1000) == EBB_ETIMEOUT);
-  require(!ebb_census_write(heap, "/dev/null") && !ebb_why_alive_write(kept, "/dev/null"));
-  require(!ebb_snapshot_write(t, "/dev/null") && !ebb_profile_write(t, "/dev/null"));
+  require(!ebb_census_write(heap, NULL_DEVICE) && !ebb_why_alive_write(kept, NULL_DEVICE));
+  require(!ebb_snapshot_write(t, NULL_DEVICE) && !ebb_profile_write(t, NULL_DEVICE));
 }
 
 static void *work_though_cancelled(void *has_finished) {
   pthread_cancel(pthread_self());
-  ebb_thread *t = open_heap(
-      "stacks=conservative log=/dev/null timeline=/dev/null profile=/dev/null profile_rate=1");
+  ebb_thread *t = open_heap("stacks=conservative log=" NULL_DEVICE " timeline=" NULL_DEVICE
+                            " profile=" NULL_DEVICE " profile_rate=1");
   use_everything(t);
   close_heap(t);
   *(atomic_bool *)has_finished = true;
@@ -392,11 +395,17 @@ TEST_WITHOUT_HEAP(no_call_acts_on_a_pending_cancellation_and_none_loses_it) {
   assert_true(has_finished);
   assert_true(host_calls > 20);
 }
+#endif
 
 // ---- The finalizer thread
 
 // What instrumented code calls first, so that ASan stops guarding ebb's frames below.
+#ifdef __ELF__
 void __asan_handle_no_return(void) __attribute__((weak));  // NOLINT(bugprone-reserved-identifier)
+
+#else
+static void (*const __asan_handle_no_return)(void);
+#endif
 
 static void count_and_exit(ebb_thread *t, void *, void *runs) {
   if (++*(atomic_int *)runs % 2) ebb_blocking_enter(t);

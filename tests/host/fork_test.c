@@ -205,8 +205,8 @@ TEST_WITH(OPTIONS " heap_max=16M", a_fork_that_waits_in_libc_for_another_hangs_n
   for (ebb_collection kind = EBB_YOUNG; kind <= EBB_LAST_RESORT; kind++) ebb_collect(t, kind);
   assert_error(EBB_ETIMEOUT, "fork handlers");
   assert_int_equal(ebb_verify(t), EBB_ETIMEOUT);
-  assert_int_equal(ebb_census_write(ebb_heap_of(t), "/dev/null"), EBB_ETIMEOUT);
-  assert_int_equal(ebb_snapshot_write(t, "/dev/null"), EBB_ETIMEOUT);
+  assert_int_equal(ebb_census_write(ebb_heap_of(t), NULL_DEVICE), EBB_ETIMEOUT);
+  assert_int_equal(ebb_snapshot_write(t, NULL_DEVICE), EBB_ETIMEOUT);
   ebb_finalize_all(t);
   size_t made = 0;
   while (ebb_new_array(t, &ebb_bytes_type, 1000)) made += 1000;

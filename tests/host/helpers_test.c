@@ -1,34 +1,18 @@
 // ebb's own threads: how they are woken, when they end, and which signals they take.
 #define _GNU_SOURCE
-#include <dirent.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "support/support.h"
 
-static size_t count_helpers(void) {
-  size_t count = 0;
-  DIR *tasks = opendir("/proc/self/task");
-  require(tasks);
-  for (const struct dirent *task; (task = readdir(tasks));) {
-    char path[300], name[32] = "";
-    (void)snprintf(path, sizeof path, "/proc/self/task/%s/comm", task->d_name);
-    FILE *file = fopen(path, "re");
-    count += file && fgets(name, sizeof name, file) && strncmp(name, "ebb-", 4) == 0;
-    if (file) (void)fclose(file);
-  }
-  closedir(tasks);
-  return count;
-}
+static size_t threads_before;
 
 static void await_helpers(size_t count) {
-  for (int i = 0; count_helpers() != count; i++) {
+  for (int i = 0; count_os_threads() != threads_before + count; i++) {
     require(i < 6000);
     usleep(10000);
   }
@@ -69,7 +53,9 @@ static void come_back(ebb_thread *t, void *, void *data) {
   require(ebb_finalizer_add(t, new_node(t, 0), come_back, data) == EBB_OK);
 }
 
-static void rest_stir_and_leave(ebb_thread *t) {
+static void rest_stir_and_leave(void) {
+  threads_before = count_os_threads();
+  ebb_thread *t = open_heap("gc_threads=2");
   finalized = 0;
   come_back(t, NULL, NULL);  // What a finalizer allocates is no sign of life.
   for (int round = 0; round < 2; round++) {
@@ -82,13 +68,22 @@ static void rest_stir_and_leave(ebb_thread *t) {
   }
   abandoned = ebb_heap_of(t);
   require(atexit(use_it_at_exit) == 0);
+#ifdef _WIN32
+  exit(0);  // There a process whose last thread ends runs no exit handlers.
+#else
   pthread_exit(NULL);
+#endif
 }
 
+#ifdef __linux__
 // Under musl 1.2.3, a forked process cannot outlive its first thread.
 static void start_afresh(ebb_thread *) {
   require(execl("/proc/self/exe", "helpers_test", AFRESH, NULL) == 0);
 }
+
+#else
+static void start_afresh(ebb_thread *) { rest_stir_and_leave(); }
+#endif
 
 TEST_WITHOUT_HEAP(helpers_end_when_idle_come_back_when_needed_and_keep_no_process_alive) {
   skip_if_sanitized();  // Those have threads of their own.
@@ -97,6 +92,10 @@ TEST_WITHOUT_HEAP(helpers_end_when_idle_come_back_when_needed_and_keep_no_proces
 
 // ---- Signals
 
+#ifdef HAS_FORK
+#include <spawn.h>
+
+extern char **environ;  // NOLINT(readability-redundant-declaration): macOS has none.
 static sigjmp_buf recovery;
 static void recover(int number) { siglongjmp(recovery, number); }
 
@@ -143,8 +142,9 @@ TEST(finalizers_have_the_hosts_signal_mask_and_so_do_the_programs_they_start) {
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   assert_true(sigismember(&seen, SIGUSR2) && !sigismember(&seen, SIGTERM));
 }
+#endif
 
 int main(int argc, char **argv) {
-  if (argc > 1 && strcmp(argv[1], AFRESH) == 0) rest_stir_and_leave(open_heap("gc_threads=2"));
+  if (argc > 1 && strcmp(argv[1], AFRESH) == 0) rest_stir_and_leave();
   return run_all_tests(argc, argv);
 }

@@ -1,6 +1,5 @@
 // What is dead goes without being asked for, though it takes little or none of the heap.
 #include <stdatomic.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "precise/collect.h"
@@ -51,9 +50,7 @@ static void close_descriptor(ebb_thread *, void *object, void *) {
 // They all grow old, and a full cycle takes as long as opening thousands.
 TEST(nor_do_real_ones_that_are_in_use_for_long_beside_much_live_data) {
   enum { IN_USE = 200 };
-  struct rlimit before;
-  assert_int_equal(getrlimit(RLIMIT_NOFILE, &before), 0);
-  assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, before.rlim_max}), 0);
+  size_t before = limit_descriptors(1024);
   node *ballast = new_list(t, scaled(1000000)), **in_use = NULL;
   EBB_ROOTS(t, ballast, in_use);
   in_use = new_refs(t, IN_USE);
@@ -64,7 +61,7 @@ TEST(nor_do_real_ones_that_are_in_use_for_long_beside_much_live_data) {
     assert_ok(ebb_finalizer_add(t, in_use[i % IN_USE], close_descriptor, NULL));
   }
   ebb_finalize_all(t);
-  assert_int_equal(setrlimit(RLIMIT_NOFILE, &before), 0);
+  limit_descriptors(before);
 }
 
 TEST_WITH("gc_threads=0", slices_in_a_row_are_one_hold_up) {

@@ -126,6 +126,7 @@ static void *exit_while_attached(void *data) {
   require(ebb_monitor_enter(t, holder) == EBB_OK);
   if (l->blocks) ebb_blocking_enter(t);
   pthread_exit(NULL);
+  return NULL;
 }
 
 TEST(a_thread_may_exit_while_attached_and_loses_none_of_its_stores) {

@@ -98,6 +98,7 @@ static void *leave_a_frame_behind(void *heap) {
   }
   frame[1] = (void *)8;  // As if the stack had been used for something else.
   pthread_exit(NULL);
+  return NULL;
 }
 
 TEST_WITH("gc_threads=0", the_frames_of_a_thread_that_exits_during_a_stop_are_not_scanned) {

@@ -139,7 +139,8 @@ static bool run_with_fault(const char *options, unsigned calls, size_t n, bool o
 
 static void fail_each(const char *name, unsigned calls) {
   static const char *const options[] = {
-      "heap_max=64M gc_threads=2", "heap_max=64M gc_threads=0 stacks=conservative log=/dev/null"};
+      "heap_max=64M gc_threads=2",
+      "heap_max=64M gc_threads=0 stacks=conservative log=" NULL_DEVICE};
   for (size_t i = 0; i < 2 * COUNT_OF(options); i++) {
     size_t n = 1, stride = is_sanitized() ? 5 : 1;
     while (run_with_fault(options[i / 2], calls, n, i % 2)) n += stride;

@@ -10,6 +10,14 @@
 const char *output_of_aborting(const char *options, test_body *body);
 const char *output_of_succeeding(const char *options, test_body *body);
 
+// Between those and each system's way to start a process.
+typedef struct child_end {
+  unsigned status;
+  bool has_aborted;
+} child_end;
+child_end run_in_child(const char *options, test_body *body, char *output, size_t size);
+_Noreturn void be_child(const char *options, test_body *body);
+
 #define expect_abort(options, body, part)                         \
   do {                                                            \
     const char *child_output = output_of_aborting(options, body); \

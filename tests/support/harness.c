@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "support/graph.h"
 
@@ -31,6 +30,7 @@ typedef struct test_case {
   test_body *body;
   const char *options;
   const test_mode *mode;
+  int line;
   ebb_thread *thread;
   ebb_roots_mark no_roots;
 } test_case;
@@ -38,28 +38,33 @@ typedef struct test_case {
 static test_case cases[MAX_CASES];
 static size_t case_count;
 static const test_mode *running_mode = &plain_mode;
+static const char *running_test;
 static _Atomic int64_t soft_clock_ms;
 
-static void add_case(const char *name, test_body *body, const char *options,
-                     const test_mode *mode) {
+// In the order of the file, though MinGW runs constructors backwards.
+static void add_case(const char *name, test_case added) {
   require(case_count < MAX_CASES);
-  test_case *added = &cases[case_count++];
-  *added = (test_case){.body = body, .options = options, .mode = mode};
-  (void)snprintf(added->name, MAX_TEXT, "%s%s%s", name, *mode->name ? "/" : "", mode->name);
+  (void)snprintf(added.name, MAX_TEXT, "%s%s%s", name, *added.mode->name ? "/" : "",
+                 added.mode->name);
+  size_t place = case_count++;
+  for (; place && cases[place - 1].line > added.line; place--) cases[place] = cases[place - 1];
+  cases[place] = added;
 }
 
-void register_test(const char *name, test_body *body, const char *options, bool in_every_mode) {
-  if (!in_every_mode) {
-    add_case(name, body, options, &plain_mode);
-    return;
-  }
-  for (size_t i = 0; i < COUNT_OF(modes); i++) add_case(name, body, options, &modes[i]);
+void register_test(const char *name, test_body *body, const char *options, bool in_every_mode,
+                   int line) {
+  for (size_t i = 0; i < (in_every_mode ? COUNT_OF(modes) : 1); i++)
+    add_case(name, (test_case){.body = body,
+                               .options = options,
+                               .mode = in_every_mode ? &modes[i] : &plain_mode,
+                               .line = line});
 }
 
 static int set_up(void **state) {
   test_case *test = *state;
-  alarm(WATCHDOG_SECONDS);
+  start_watchdog(WATCHDOG_SECONDS);
   running_mode = test->mode;
+  running_test = test->name;
   if (!test->options) return 0;
   char options[MAX_TEXT];
   (void)snprintf(options, sizeof options, "%s %s", test->mode->options, test->options);
@@ -92,6 +97,7 @@ int run_all_tests(int argc, char **argv) {
   return _cmocka_run_group_tests(argv[0], tests, case_count, NULL, NULL) != 0;
 }
 
+const char *current_test(void) { return running_test; }
 const test_mode *current_mode(void) { return running_mode; }
 
 void move_everything(ebb_thread *t) {
@@ -182,6 +188,7 @@ size_t random_below(uint64_t *state, size_t bound) {
 _Noreturn void abort_test(const char *condition, const char *file, int line) {
   (void)fprintf(stderr, "%s:%d: required: %s (last error: %s)\n", file, line, condition,
                 ebb_error_message());
+  (void)fflush(stderr);
   abort();
 }
 

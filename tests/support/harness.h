@@ -19,6 +19,7 @@
 
 #include "ebb.h"
 #include "ebb_debug.h"
+#include "support/host.h"
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
@@ -43,13 +44,15 @@ typedef struct test_mode {
 #define DEFINE_TEST(options, in_every_mode, name)                  \
   static test_body name;                                           \
   __attribute__((constructor)) static void register_##name(void) { \
-    register_test(#name, name, options, in_every_mode);            \
+    register_test(#name, name, options, in_every_mode, __LINE__);  \
   }                                                                \
   static void name(ebb_thread *t __attribute__((unused)))
 
-void register_test(const char *name, test_body *body, const char *options, bool in_every_mode);
+void register_test(const char *name, test_body *body, const char *options, bool in_every_mode,
+                   int line);
 int run_all_tests(int argc, char **argv);
 
+const char *current_test(void);
 const test_mode *current_mode(void);
 // One full collection, in the way of the current mode.
 void collect_fully(ebb_thread *t);

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 const ebb_type node_type = EBB_TYPE(node, left, right);
 
@@ -92,13 +91,3 @@ void make_garbage(ebb_thread *t, size_t bytes) {
 uintptr_t disguised(const void *object) { return ~(uintptr_t)object; }
 
 bool is_gone(ebb_thread *t, ebb_handle *weak) { return ebb_handle_refers_to(t, weak, NULL); }
-
-size_t resident_bytes(void) {
-  char line[128];
-  FILE *file = fopen("/proc/self/statm", "r");
-  require(file && fgets(line, sizeof line, file));
-  (void)fclose(file);
-  const char *second_field = strchr(line, ' ');
-  require(second_field);
-  return strtoul(second_field, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
-}

@@ -38,6 +38,4 @@ uintptr_t disguised(const void *object);
 // Whether a weak handle's object has been found dead. Keeps nothing alive.
 bool is_gone(ebb_thread *t, ebb_handle *weak);
 
-size_t resident_bytes(void);
-
 #endif

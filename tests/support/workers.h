@@ -7,6 +7,10 @@
 
 #include "support/harness.h"
 
+#ifdef __APPLE__
+#include "support/apple.h"
+#endif
+
 typedef void worker_body(ebb_thread *t, void *data);
 typedef struct worker worker;
 

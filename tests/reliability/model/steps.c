@@ -1,5 +1,4 @@
 // What a thread may do next, and how often.
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "reliability/model/model.h"
@@ -227,6 +226,7 @@ static void hold_collection(actor *a) {
 
 static void fork_and_go_on(actor *a) {
   if (!a->trial->may_fork || a->is_forked) return;
+#ifdef HAS_FORK
   pid_t child = fork();
   require(child >= 0);
   if (child == 0) {
@@ -242,6 +242,7 @@ static void fork_and_go_on(actor *a) {
   require(waitpid(child, &status, 0) == child && status == 0);
   ebb_blocking_leave(a->t);
   model_tally.forks++;
+#endif
 }
 
 static const struct {

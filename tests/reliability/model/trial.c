@@ -11,7 +11,7 @@ enum { THREADS = 4, TURNS_PER_THREAD = 8, STEPS_PER_TURN = 64, SHELVES = 24, HAN
 static char replay[256];
 
 static void print_replay(int signal_number) {
-  const char *what = signal_number == SIGALRM ? "It has hung.\n" : "";
+  const char *what = signal_number == WATCHDOG_SIGNAL ? "It has hung.\n" : "";
   ssize_t written =
       write(STDERR_FILENO, what, strlen(what)) + write(STDERR_FILENO, replay, strlen(replay));
   (void)written;
@@ -148,10 +148,10 @@ void run_trial(uint64_t seed, size_t turns, ebb_stats *total) {
   (void)snprintf(replay, sizeof replay, "To replay: make soak REPLAY=%llu  (%s%s%s)\n",
                  (unsigned long long)seed, run.options, run.is_tagged ? " tagged" : "",
                  run.is_disturbed ? " with failures" : "");
-  static const int fatal[] = {SIGABRT, SIGALRM, SIGTERM, SIGSEGV, SIGBUS};
+  static const int fatal[] = {SIGABRT, WATCHDOG_SIGNAL, SIGTERM, SIGSEGV, SIGILL};
   for (size_t i = 0; i < (is_sanitized() ? 3 : COUNT_OF(fatal)); i++)
     (void)signal(fatal[i], print_replay);
-  alarm(HANG_SECONDS);
+  start_watchdog(HANG_SECONDS);
   disturbance_seed = seed;
   run_actors(&run, (actor){.trial = &run, .random = seed}, turns, total);
 }

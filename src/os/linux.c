@@ -1,19 +1,96 @@
-// Threads, their signals and their stacks, and the clock.
-#include "os/os.h"
+// Linux: its futex, its advice about memory, and what /proc says of threads.
+#include "os/unix.h"
 
+#ifdef OS_LINUX
+
+#include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
+#include <limits.h>
 #include <sys/auxv.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-int64_t os_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * SECOND + now.tv_nsec;
+// ---- Memory
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+// The kernel puts these bytes on the first thread's stack, near the top of the address space.
+static word os_first_stack(void) { return getauxval(AT_RANDOM); }
+size_t os_address_space_bytes(void) { return (size_t)2 << highest_bit(os_first_stack()); }
+uint32_t os_process_seed(void) { return scramble(os_first_stack()); }
+
+bool os_release(word start, size_t bytes) {
+  word low = os_page_above(start), high = os_page_below(start + bytes);
+  return low >= high || madvise((void *)low, high - low, MADV_DONTNEED) == 0;
+}
+
+// This and the next are hints: where the kernel refuses, first touch does the work.
+void os_prefault(word start, size_t bytes) {
+  word low = os_page_below(start);
+  madvise((void *)low, start + bytes - low, MADV_POPULATE_WRITE);
+}
+
+void os_advise_huge_pages(word start, size_t bytes, bool wants_them) {
+  madvise((void *)start, bytes, wants_them ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
+void os_aligned_free(void *memory, size_t unneeded_bytes) {
+  os_release((word)memory, unneeded_bytes);
+  free(memory);
+}
+
+// ---- Waiting. Raw system calls are no cancellation points.
+
+enum { PRIVATE_FUTEX_WAIT = 128, PRIVATE_FUTEX_WAKE = 129 };  // musl has no <linux/futex.h>.
+
+void os_sleep_on(uint32_t *address, uint32_t expected, int64_t ns) {
+  int saved = errno;  // ebb_blocking_leave follows the system call whose errno the program wants.
+  struct timespec span = {ns / SECOND, ns % SECOND};
+  syscall(SYS_futex, address, PRIVATE_FUTEX_WAIT, expected, ns == EBB_FOREVER ? NULL : &span);
+  errno = saved;
+}
+
+void os_wake_all(uint32_t *address) { syscall(SYS_futex, address, PRIVATE_FUTEX_WAKE, INT_MAX); }
+
+void os_nap(int64_t ns) {
+  int saved = errno;
+  syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = ns}, NULL);
+  errno = saved;
+}
+
+// A wait that cannot last has the kernel read the word.
+bool os_is_readable(const uint32_t *address) {
+  return syscall(SYS_futex, address, PRIVATE_FUTEX_WAIT, UINT32_MAX, &(struct timespec){0}) == 0 ||
+         errno != EFAULT;
+}
+
+// ---- The process and its threads
+
+const char *os_variable(const char *name) { return secure_getenv(name); }
+int unix_open_anything(void) { return eventfd(0, EFD_CLOEXEC); }
+
+bool os_spawn(size_t stack_bytes, void *(*run)(void *), void *argument) {
+  return unix_spawn(stack_bytes, run, argument);
+}
+
+bool os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
+  return pthread_atfork(before, in_parent, in_child) == 0;
+}
+
+void os_name_thread(const char *name) { pthread_setname_np(pthread_self(), name); }
+
+static pthread_key_t hook_key;
+
+bool os_exit_hook_create(void (*run)(void *)) { return pthread_key_create(&hook_key, run) == 0; }
+void os_exit_hook_delete(void) { pthread_key_delete(hook_key); }
+
+bool os_exit_hook_set(void *value) {
+  return (!value && !pthread_getspecific(hook_key)) || pthread_setspecific(hook_key, value) == 0;
 }
 
 int os_thread_id(void) { return (int)syscall(SYS_gettid); }
@@ -57,48 +134,6 @@ bool os_thread_waits_to_fork(int id) {
   bool is_in_fork = false;
   for (int i = 0; i < TOP_WORDS; i++) is_in_fork |= top[i] - (word)fork < FORK_START_BYTES;
   return is_in_fork;
-}
-
-// It reaps none.
-bool os_has_children(void) {
-  WITHOUT_CANCELLATION;
-  siginfo_t info;
-  return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
-}
-
-// ---- Signals
-
-signal_mask os_blocked_signals(void) {
-  sigset_t set;
-  signal_mask mask = 0;
-  pthread_sigmask(SIG_BLOCK, NULL, &set);
-  memcpy(&mask, &set, sizeof mask);
-  return mask;
-}
-
-// A blocked fault would end the process without calling the host's handler.
-void os_block_signals(signal_mask mask) {
-  static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-  sigset_t set;
-  sigemptyset(&set);
-  for (int number = 1; number <= 64; number++)
-    if (mask >> (number - 1) & 1) sigaddset(&set, number);
-  for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigdelset(&set, faults[i]);
-  pthread_sigmask(SIG_SETMASK, &set, NULL);
-}
-
-bool os_spawn(size_t stack_bytes, void *(*run)(void *), void *argument) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  if (stack_bytes) pthread_attr_setstacksize(&attributes, stack_bytes);
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t id;
-  bool started = pthread_create(&id, &attributes, run, argument) == 0;
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  pthread_attr_destroy(&attributes);
-  return started;
 }
 
 // ---- Stacks
@@ -145,3 +180,5 @@ bool os_stack_bounds(word *low, word *high) {
   *high = (word)start + bytes;
   return true;
 }
+
+#endif

@@ -1,6 +1,8 @@
 // The program's code: where a thread is in it, and which files it came from.
 #include "os/os.h"
 
+#ifdef OS_LINUX
+
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -115,3 +117,5 @@ void os_each_code_mapping(void (*each)(void *context, const code_mapping *mappin
   free(line);
   (void)fclose(maps);
 }
+
+#endif

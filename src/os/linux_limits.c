@@ -1,11 +1,11 @@
 // How much memory, address space and processor this process may use.
 #include "os/os.h"
 
-#include <errno.h>
+#ifdef OS_LINUX
+
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
-#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -89,8 +89,6 @@ static size_t cgroup_limit(const char *controller, limit_fn limit_of) {
 
 // ---- The limits
 
-size_t os_physical_bytes(void) { return (size_t)sysconf(_SC_PHYS_PAGES) * os_page_bytes(); }
-
 size_t os_memory_limit(void) {
   struct rlimit data = {RLIM_INFINITY, RLIM_INFINITY};
   getrlimit(RLIMIT_DATA, &data);  // It counts all private memory that may be written.
@@ -122,27 +120,10 @@ static size_t left_under(int resource, int column) {
 size_t os_address_space_left(void) { return left_under(RLIMIT_AS, STATM_MAPPED); }
 size_t os_data_left(void) { return left_under(RLIMIT_DATA, STATM_DATA); }
 
-descriptor_use os_descriptor_use(void) {
-  WITHOUT_CANCELLATION;
-  struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-  int saved = errno, lowest = eventfd(0, EFD_CLOEXEC);
-  getrlimit(RLIMIT_NOFILE, &limit);
-  size_t next = lowest >= 0 ? (size_t)lowest : errno == EMFILE ? limit.rlim_cur : 0;
-  if (lowest >= 0) close(lowest);
-  errno = saved;
-  return (descriptor_use){next, limit.rlim_cur};
-}
-
-size_t os_descriptors_open_below(size_t end) {
-  int saved = errno;
-  size_t count = 0;
-  for (size_t i = 0; i < end; i++) count += fcntl((int)i, F_GETFD) >= 0;
-  errno = saved;
-  return count;
-}
-
 unsigned os_core_count(void) {
   cpu_set_t usable;
   size_t cores = sched_getaffinity(0, sizeof usable, &usable) == 0 ? (size_t)CPU_COUNT(&usable) : 1;
   return (unsigned)size_min(cores, cgroup_limit("cpu", cores_of_group));
 }
+
+#endif

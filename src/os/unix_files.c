@@ -4,6 +4,8 @@
 // emptied, and once it has closed one of our descriptors, that number is left alone.
 #include "os/os.h"
 
+#ifndef OS_WINDOWS
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -63,15 +65,25 @@ static int open_above_standard(const char *path) {
   return copy;
 }
 
-// ---- The stream
+// ---- Writing
 
-typedef struct {
+struct os_file {
   int descriptor;
   struct stat identity;
-  int *error;
-} own_file;
+};
 
 // A reader that has gone away gives EPIPE. The signal that comes with it would end the host.
+#ifdef F_SETNOSIGPIPE  // macOS sends it to any thread of the process, so blocking it is no help.
+static ssize_t write_without_signal(int descriptor, const char *bytes, size_t count) {
+  int before = fcntl(descriptor, F_GETNOSIGPIPE);  // The host's own descriptor may share it.
+  fcntl(descriptor, F_SETNOSIGPIPE, 1);
+  ssize_t written = write(descriptor, bytes, count);
+  int error = errno;
+  if (before == 0) fcntl(descriptor, F_SETNOSIGPIPE, 0);
+  errno = error;
+  return written;
+}
+#else
 static ssize_t write_without_signal(int descriptor, const char *bytes, size_t count) {
   sigset_t broken_pipe, before;
   sigemptyset(&broken_pipe);
@@ -85,41 +97,36 @@ static ssize_t write_without_signal(int descriptor, const char *bytes, size_t co
   errno = error;
   return written;
 }
+#endif
 
-// C libraries differ over how this may fail, so it never does.
-static ssize_t own_file_write(void *cookie, const char *bytes, size_t count) {
+int os_write_file(os_file *file, const char *bytes, size_t count) {
   WITHOUT_CANCELLATION;
-  const own_file *file = cookie;
-  if (!*file->error && !is_open_on(file->descriptor, &file->identity)) *file->error = EBADF;
-  for (size_t done = 0; done < count && !*file->error;) {
+  if (!is_open_on(file->descriptor, &file->identity)) return EBADF;
+  for (size_t done = 0; done < count;) {
     ssize_t written = write_without_signal(file->descriptor, bytes + done, count - done);
-    if (written < 0 && errno != EINTR) *file->error = errno;
+    if (written < 0 && errno != EINTR) return errno;
     if (written > 0) done += (size_t)written;
   }
-  return (ssize_t)count;
+  return 0;
 }
 
-static int own_file_close(void *cookie) {
+int os_close_file(os_file *file) {
   WITHOUT_CANCELLATION;
-  own_file *file = cookie;
-  int result = is_open_on(file->descriptor, &file->identity) ? close(file->descriptor) : 0;
+  bool has_failed = is_open_on(file->descriptor, &file->identity) && close(file->descriptor) != 0;
+  int error = has_failed ? errno : 0;
   free(file);
-  return result;
+  return error;
 }
 
-FILE *os_create_file(const char *path, int *error) {
+os_file *os_create_file(const char *path) {
   WITHOUT_CANCELLATION;
-  own_file *file = malloc(sizeof *file);
+  os_file *file = malloc(sizeof *file);
   if (!file) return NULL;
-  *file = (own_file){.descriptor = open_above_standard(path), .error = error};
-  cookie_io_functions_t calls = {.write = own_file_write, .close = own_file_close};
-  FILE *stream = file->descriptor >= 0 && fstat(file->descriptor, &file->identity) == 0
-                     ? fopencookie(file, "w", calls)
-                     : NULL;
-  if (stream) return stream;
+  file->descriptor = open_above_standard(path);
+  if (file->descriptor >= 0 && fstat(file->descriptor, &file->identity) == 0) return file;
   if (file->descriptor >= 0) close(file->descriptor);
   free(file);
   return NULL;
 }
 
-int os_process_id(void) { return getpid(); }
+#endif

@@ -1,0 +1,231 @@
+// What only Windows has: job objects, memory that is committed, the last error, and its own ways to
+// end threads and name files.
+#include "os/win32.h"
+
+#include "diagnostics/text_file.h"
+#include "support/support.h"
+
+#include <io.h>
+#include <process.h>
+
+#define LIMIT (96 * MIB)
+
+// ---- A job. Wine accepts its limits and forgets them, so there these two stand in for it.
+
+static size_t simulated_limit;
+
+static size_t committed_bytes(void) {
+  size_t bytes = 0;
+  MEMORY_BASIC_INFORMATION part;
+  for (char *at = NULL; VirtualQuery(at, &part, sizeof part); at += part.RegionSize)
+    if (part.State == MEM_COMMIT && part.Type == MEM_PRIVATE) bytes += part.RegionSize;
+  return bytes;
+}
+
+static BOOL WINAPI query_job(HANDLE, JOBOBJECTINFOCLASS, void *limits, DWORD, DWORD *) {
+  *(JOBOBJECT_EXTENDED_LIMIT_INFORMATION *)limits = (JOBOBJECT_EXTENDED_LIMIT_INFORMATION){
+      .BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_PROCESS_MEMORY,
+      .ProcessMemoryLimit = simulated_limit};
+  return TRUE;
+}
+
+static __typeof__(&VirtualAlloc) real_alloc;
+static bool refuses_to_commit;
+
+static void *WINAPI alloc_within_limit(void *start, SIZE_T bytes, DWORD kind, DWORD access) {
+  MEMORY_BASIC_INFORMATION part = {0};
+  VirtualQuery(start, &part, sizeof part);
+  bool is_new = (kind & MEM_COMMIT) && (part.State != MEM_COMMIT || part.RegionSize < bytes);
+  if (is_new &&
+      (refuses_to_commit || (simulated_limit && committed_bytes() + bytes > simulated_limit)))
+    return NULL;
+  return real_alloc(start, bytes, kind, access);
+}
+
+// The program's calls go through these.
+extern void *__imp_VirtualAlloc, *__imp_QueryInformationJobObject;
+
+static void redirect(void **import, void *to) {
+  require(VirtualProtect(import, sizeof *import, PAGE_READWRITE, &(DWORD){0}));
+  *(void *volatile *)import = to;
+}
+
+static void watch_commits(void) {
+  real_alloc = (__typeof__(real_alloc))__imp_VirtualAlloc;
+  redirect(&__imp_VirtualAlloc, alloc_within_limit);
+}
+
+static void join_a_job(void) {
+  JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits, seen = {0};
+  HANDLE job = CreateJobObjectW(NULL, NULL);
+  simulated_limit = LIMIT;
+  query_job(NULL, JobObjectExtendedLimitInformation, &limits, 0, NULL);
+  require(SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits));
+  require(AssignProcessToJobObject(job, GetCurrentProcess()));
+  QueryInformationJobObject(job, JobObjectExtendedLimitInformation, &seen, sizeof seen, NULL);
+  if (seen.ProcessMemoryLimit == LIMIT) return;
+  redirect(&__imp_QueryInformationJobObject, query_job);
+  watch_commits();
+}
+
+static size_t fill(ebb_thread *t) {
+  size_t filled = 0;
+  void **hoard = NULL;
+  EBB_ROOTS(t, hoard);
+  for (void **more; (more = ebb_new_array(t, &ebb_refs_type, 500)); filled += 500 * sizeof *more) {
+    more[0] = hoard;
+    hoard = more;
+  }
+  assert_error(EBB_ENOMEM, "out of memory");
+  return filled;
+}
+
+static void fill_in_a_job(ebb_thread *t) {
+  join_a_job();
+  t = open_heap("");
+  assert_int_equal(stats_of(t).heap_max, LIMIT / 4 * 3);
+  assert_in_range(fill(t), LIMIT / 2, LIMIT);
+  assert_true(is_whole_list(new_list(t, 10000), 10000));
+  assert_in_range(committed_bytes(), 0, LIMIT);
+  close_heap(t);
+}
+
+TEST_WITHOUT_HEAP(a_heap_fits_itself_into_its_jobs_memory_limit) {
+  output_of_succeeding(NULL, fill_in_a_job);
+}
+
+static void give_back_and_take_again(ebb_thread *t) {
+  size_t filled = fill(t), full = committed_bytes();
+  ebb_collect(t, EBB_COMPACT);
+  assert_in_range(committed_bytes(), 0, full - filled / 10 * 9);
+  watch_commits();
+  refuses_to_commit = true;
+  assert_in_range(fill(t), 0, MIB);
+  assert_ok(ebb_verify(t));
+  refuses_to_commit = false;
+  assert_in_range(fill(t), filled / 10 * 9, filled / 10 * 11);
+}
+
+TEST_WITHOUT_HEAP(memory_that_is_given_back_is_not_committed_and_may_be_refused_next_time) {
+  output_of_succeeding("heap_max=32M", give_back_and_take_again);
+}
+
+TEST_WITHOUT_HEAP(a_heap_that_is_destroyed_leaves_no_reservation) {
+  t = open_heap("");
+  new_bytes(t, 40 * MIB);
+  const char *base = (const char *)t->base;
+  close_heap(t);
+  MEMORY_BASIC_INFORMATION part;
+  require(VirtualQuery(base - 16 * MIB, &part, sizeof part));
+  assert_true(part.State == MEM_FREE && part.RegionSize > 256 * MIB);
+}
+
+TEST_WITH("gc_threads=0", an_array_may_be_longer_than_a_long_can_count) {
+  size_t length = ((size_t)1 << 32) + 5;
+  char *bytes = ebb_new_array(t, &ebb_bytes_type, length);
+  if (!bytes && stats_of(t).heap_max < 2 * length) skip();
+  EBB_ROOTS(t, bytes);
+  bytes[length - 1] = 7;
+  ebb_collect(t, EBB_FULL);
+  assert_true(ebb_length(bytes) == length && bytes[length - 1] == 7 &&
+              stats_of(t).live_bytes > length);
+}
+
+// ---- Threads
+
+static void let_it_leave_then_dawdle(ebb_visitor *, void *turns) {
+  sem_post(&((baton *)turns)->to_worker);
+  Sleep(20);  // So that it has to sleep.
+}
+
+static void leave_during_a_pause(ebb_thread *t, void *turns) {
+  ebb_blocking_enter(t);
+  sem_post(&((baton *)turns)->to_test);
+  sem_wait(&((baton *)turns)->to_worker);
+  SetLastError(ERROR_BROKEN_PIPE);
+  ebb_blocking_leave(t);
+  require(GetLastError() == ERROR_BROKEN_PIPE);
+}
+
+TEST(leaving_a_blocking_region_keeps_the_last_error) {
+  baton turns;
+  init_baton(&turns);
+  worker *other = start_worker(t, leave_during_a_pause, &turns);
+  await(t, &turns.to_test);
+  assert_ok(ebb_root_callback_add(t, let_it_leave_then_dawdle, &turns));
+  ebb_collect(t, EBB_YOUNG);
+  assert_ok(ebb_root_callback_remove(t, let_it_leave_then_dawdle, &turns));
+  join_worker(t, other);
+}
+
+static ebb_heap *shared_heap;
+static ebb_handle *locked;
+
+static unsigned WINAPI end_while_attached(void *blocks) {
+  ebb_thread *t = ebb_attach(shared_heap);
+  node *list = new_list(t, 10);
+  EBB_ROOTS(t, list);
+  require(ebb_monitor_enter(t, ebb_handle_get(t, locked)) == EBB_OK);
+  if (blocks) ebb_blocking_enter(t);
+  ExitThread(0);
+}
+
+TEST(a_thread_that_ends_while_attached_is_detached) {
+  shared_heap = ebb_heap_of(t);
+  locked = ebb_handle_new(t, new_node(t, 0));
+  for (uintptr_t round = 0; round < 20; round++) {
+    ebb_blocking_enter(t);
+    HANDLE id = (HANDLE)_beginthreadex(NULL, 0, end_while_attached, (void *)(round % 2), 0, NULL);
+    require(WaitForSingleObject(id, INFINITE) == WAIT_OBJECT_0 && CloseHandle(id));
+    ebb_blocking_leave(t);
+    compact_everything(t);
+    assert_ok(ebb_monitor_try_enter(t, ebb_handle_get(t, locked)));
+    assert_ok(ebb_monitor_exit(t, ebb_handle_get(t, locked)));
+  }
+}
+
+// ---- Files
+
+#define APP_LOG "windows_test.log"
+static const char *log_path;
+
+static void log_beside_the_host(ebb_thread *t) {
+  require(freopen(APP_LOG, "wb", stderr));
+  SetStdHandle(STD_ERROR_HANDLE, (HANDLE)_get_osfhandle(_fileno(stderr)));
+  require(fputs("before\n", stderr) >= 0 && fflush(stderr) == 0);
+  require(ebb_log_to(ebb_heap_of(t), log_path) == EBB_OK);
+  ebb_collect(t, EBB_YOUNG);
+  require(fputs("after\n", stderr) >= 0 && fflush(stderr) == 0);
+}
+
+static void expect_it_to_add_to_the_hosts(const char *path) {
+  log_path = path;
+  output_of_succeeding("pause=none", log_beside_the_host);
+  const char *text = take_text(APP_LOG);
+  assert_true(strncmp(text, "before\n[ebb ", 12) == 0);
+  assert_contains(text, "ms\nafter\n[ebb ");
+}
+
+TEST_WITHOUT_HEAP(a_log_adds_to_the_hosts_own_output) { expect_it_to_add_to_the_hosts("STDERR"); }
+TEST_WITHOUT_HEAP(so_does_one_that_names_its_file) { expect_it_to_add_to_the_hosts(".\\" APP_LOG); }
+
+TEST_WITHOUT_HEAP(a_path_is_unicode_in_the_environment_and_utf8_in_a_call) {
+  require(_wputenv(L"EBB_OPTIONS=log=.\\\u6f6e.log") == 0);
+  t = open_heap("");
+  require(_wputenv(L"EBB_OPTIONS=") == 0);
+  assert_ok(ebb_census_write(ebb_heap_of(t), "\xe6\xbd\xae.txt"));
+  assert_int_equal(ebb_census_write(ebb_heap_of(t), "\xff.txt"), EBB_EIO);
+  close_heap(t);
+  assert_true(DeleteFileW(L"\u6f6e.log") && DeleteFileW(L"\u6f6e.txt"));
+}
+
+TEST(a_log_whose_reader_has_gone_says_so) {
+  HANDLE pipe = CreateNamedPipeA("\\\\.\\pipe\\ebb-test", PIPE_ACCESS_INBOUND, 0, 1, 0, 0, 0, NULL);
+  assert_ok(ebb_log_to(ebb_heap_of(t), "\\\\.\\pipe\\ebb-test"));
+  CloseHandle(pipe);
+  ebb_collect(t, EBB_YOUNG);
+  assert_int_equal(ebb_log_to(ebb_heap_of(t), NULL), EBB_EIO);
+  assert_error(EBB_EIO, "pipe");
+}
+
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }
