@@ -11,6 +11,7 @@ enum { HEADROOM_PERCENT = 50 };
 
 #define NURSERY_LEAST (4 * MIB)  // Below this, a cycle's fixed costs show.
 #define GROWTH_LEAST (2 * MIB)
+#define STOPPED_HEADROOM_LEAST MIB
 #define PROBATION_MOST (96 * MIB)  // Of pages, whose bitmaps a pause then has to go through.
 #define WAKING_BYTES MIB           // What a program allocates while a marker wakes.
 
@@ -19,10 +20,11 @@ enum {
   YOUNG_RARITY = 8,
   CACHED_YOUNG_RARITY = 64,
   FULL_RARITY = 3,
-  STOPPED_RARITY = 8,       // For a cycle that the program has to wait for.
-  NURSERY_MOST_PARTS = 32,  // Of the live data: see nursery_wanted.
-  GROWTH_LEAST_PARTS = 12,  // Of the live data, however rarely a full cycle is needed.
-  CHEAP_NURSERY_PARTS = 4,  // Of the bound, which then leaves most to what grows old.
+  STOPPED_RARITY = 8,        // For a cycle that the program has to wait for.
+  KEPT_HEADROOM_PARTS = 16,  // Of what awaits finalizers, under libgc.
+  NURSERY_MOST_PARTS = 32,   // Of the live data: see nursery_wanted.
+  GROWTH_LEAST_PARTS = 12,   // Of the live data, however rarely a full cycle is needed.
+  CHEAP_NURSERY_PARTS = 4,   // Of the bound, which then leaves most to what grows old.
   // Old objects die even if none is added. After so many heapfuls, finding them costs a few
   // percent.
   TURNOVERS_MOST = 32,
@@ -335,8 +337,7 @@ void pacer_finish_stopped(pacer *p, cycle_report report, scanned_bytes scanned,
                           (double)report.work_ns / (double)(program_ns > 0 ? program_ns : 1));
   lead = size_min(lead, p->limit);
   cycle->lead = size_max(lead, (lead + cycle->lead) / 2);
-  // What awaits a finalizer earns no headroom, unless it stays, as a ring of ordered ones does.
-  size_t live = size_less(report.survived, size_min(report.kept, report.allocated));
+  size_t live = size_less(report.survived, report.kept);
   size_t cells = size_min(scanned.cells, live);
   size_t weight =
       cells + (live - cells) / 8;  // The rest costs little to mark, and may be untouched.
@@ -344,9 +345,12 @@ void pacer_finish_stopped(pacer *p, cycle_report report, scanned_bytes scanned,
   size_t most =
       scanned.roots / 3 + size_min(2 * weight + 10 * MIB, weight / 2 + cells / 5 * 2 + 24 * MIB);
   if (p->percent) wanted = most = (live + scanned.roots / 2) / 100 * p->percent + NURSERY_LEAST;
+  // What awaits a finalizer uses headroom up: a chain of ordered ones loses one link in each cycle.
+  // But a ring of them stays for good, and must not make it collect without end.
+  size_t room = size_max(size_less(size_min(wanted, most), report.kept),
+                         size_max(report.kept / KEPT_HEADROOM_PARTS, STOPPED_HEADROOM_LEAST));
   p->live = report.survived;
-  p->goal =
-      size_max(p->live + size_min(size_min(wanted, most), headroom_under_limit(p)), p->least_goal);
+  p->goal = size_max(p->live + size_min(room, headroom_under_limit(p)), p->least_goal);
   cycle->work_ns = report.work_ns;
 }
 
@@ -370,5 +374,6 @@ size_t pacer_stopped_memory_worth_keeping(const pacer *p, heap_usage now) {
 }
 
 size_t pacer_stopped_memory_worth_warming(const pacer *p, heap_usage now, size_t resident) {
-  return resident < p->goal ? size_min(NURSERY_LEAST / 2 * 3, now.footprint / 2) : 0;
+  size_t useful = size_min(size_less(p->goal, now.footprint), now.footprint / 2);
+  return resident < p->goal ? size_min(NURSERY_LEAST / 2 * 3, useful) : 0;
 }

@@ -140,7 +140,11 @@ static word take_with_lock(mutator *m, request r) {
 
 static bool collect_for_full_heap(void) {
   lock();
-  bool collected = !settings.only_on_request && collect(CAUSE_FULL_HEAP, never_stop);
+  // Large cells that have been freed wait for it, even if collection has been disabled since.
+  bool was_beside = cycle_is_beside() && collector_is_free();
+  if (was_beside) beside_wind_up();
+  bool collected =
+      (!settings.only_on_request && collect(CAUSE_FULL_HEAP, never_stop)) || was_beside;
   unlock();
   return collected;
 }
@@ -226,7 +230,7 @@ ALWAYS_INLINE void *allocate_uncollectable(size_t bytes, unsigned kind) {
   return cell ? (void *)cell : allocate_kind(bytes, kind);
 }
 
-// A collection that stops the thread here keeps the rest of the hole, so the cell is either still
+// A collection that stops the thread here keeps the next cell, so this one is either still
 // in the buffer or already in a register.
 ALWAYS_INLINE void *allocate_common(size_t bytes, unsigned kind) {
   if (LIKELY(bytes < EXACT_BYTES)) {

@@ -168,7 +168,8 @@ void beside_wind_up(void) {
 static bool is_ripe(void) {
   bool *seems_so = &heap->progress[CYCLE_FULL].is_ripe;
   if (!PEEK(*seems_so)) return false;
-  if (heap->space.phase == PHASE_SWEEPING || round_is_over()) return true;
+  if (heap->space.phase == PHASE_SWEEPING) return !PEEK(heap->space.sweep_cursor);
+  if (round_is_over()) return true;
   POKE(*seems_so, false);
   workers_wake(heap);
   return false;

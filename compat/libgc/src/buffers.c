@@ -125,10 +125,12 @@ void buffers_settle(void) {
       if (b->freed) drop_freed(b, kind);
       if (!b->holes.limit) continue;
       if (m == self() || m->is_blocking) drop_hole(m, &b->holes);
+      // It may have been stopped halfway through taking the next cell, but needs no more than that.
       buffer holes = b->holes;
-      for (word cell = holes.cursor; cell < holes.limit; cell += class_bytes(size_class))
-        cell_mark(cell);
-      b->holes = (buffer){holes.cursor, holes.limit, .growth = (uint8_t)size_less(holes.growth, 1)};
+      word limit = size_min(holes.limit, holes.cursor + class_bytes(size_class));
+      if (holes.cursor < limit) cell_mark(holes.cursor);
+      m->allocated -= holes.limit - limit;
+      b->holes = (buffer){holes.cursor, limit, .growth = (uint8_t)size_less(holes.growth, 1)};
     }
   }
   for (unsigned kind = 0; kind < kind_count; kind++)

@@ -112,7 +112,7 @@ void prepare_to_stop(void) {
   cycle.is_in_hand = false;
 }
 
-// The other threads run during the sweep, but only on the holes that they had.
+// The other threads run during the sweep, but take no page.
 bool stop_and_mark(bool (*mark)(void)) {
   cycle.is_in_hand = true;
   cycle.mark = mark;

@@ -207,9 +207,16 @@ static inline void busy_end(mutator *m) {
 
 EXPORT void *GC_do_blocking(void *(*run)(void *), void *data);
 INTERNAL void mutators_prepare(void);                     // Registers the caller.
+INTERNAL void mutators_forget_others(void);               // In a child.
 INTERNAL mutator *mutator_current(void);                  // Registers a stranger, with a warning.
 INTERNAL bool *finished_thread_suspension(pthread_t id);  // NULL unless it awaits its join.
 INTERNAL void thread_results_visit(void (*visit)(word from, word to));
+
+// ---- silent_fork.c
+
+extern INTERNAL bool *process_is_known;  // The kernel clears it in any child.
+INTERNAL void silent_fork_prepare(void);
+INTERNAL void silent_fork_recover(void);
 
 // ---- allocate.c
 

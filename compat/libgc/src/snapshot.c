@@ -106,6 +106,7 @@ EXPORT int GC_ebb_snapshot(const char *path) {
   mutator_current();
   lock();
   beside_wind_up();
+  prepare_to_stop();
   ebb_status status = snapshot_write(collector, &cell_graph, path);
   end_snapshot();
   if (status != EBB_OK) warn("ebb: no snapshot: %s\n", (word)ebb_error_message());
@@ -116,6 +117,7 @@ void snapshot_for_full_heap(void) {
   lock();
   bool is_wanted = *heap->recorder->oom_snapshot;
   if (is_wanted) beside_wind_up();
+  if (is_wanted) prepare_to_stop();
   fail(EBB_ENOMEM, "the heap is full");
   snapshot_on_running_out(collector, &cell_graph);
   end_snapshot();

@@ -9,7 +9,7 @@
 ebb_heap *heap;
 thread *collector;
 
-static pthread_mutex_t mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t the_lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static word holder;  // Its thread pointer, which is quicker to get than thread-local storage.
 static unsigned lock_depth;
 
@@ -94,6 +94,7 @@ static void start(void) {
   pacer_set_least_goal(&h->pacer, size_from_variable("GC_INITIAL_HEAP_SIZE"));
   collector = must_have(thread_new(h));
   cells_prepare(s);
+  silent_fork_prepare();
   shared = must_have(calloc(KINDS_MOST, sizeof *shared));
   settings.stress = options.stress;
   settings.padding = GC_all_interior_pointers != 0;
@@ -113,7 +114,7 @@ static NOINLINE void lock_contended(void) {
   sigset_t before;
   bool may_be_stopped = self() != &nobody;
   if (may_be_stopped) stop_signal_unblock(&before);
-  pthread_mutex_lock(&mutex);
+  pthread_mutex_lock(&the_lock);
   if (may_be_stopped && sigismember(&before, settings.suspend_signal))
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
@@ -122,7 +123,7 @@ bool lock_is_held(void) { return PEEK(holder) == (word)__builtin_thread_pointer(
 bool lock_is_nested(void) { return lock_depth > 1; }
 
 void lock_alone(void) {
-  if (!lock_is_held() && pthread_mutex_trylock(&mutex) != 0) lock_contended();
+  if (!lock_is_held() && pthread_mutex_trylock(&the_lock) != 0) lock_contended();
   POKE(holder, (word)__builtin_thread_pointer());
   lock_depth++;
 }
@@ -132,12 +133,13 @@ void lock(void) {
   if (UNLIKELY(!heap)) start();
   carrier *known = self_if_cached()->carrier;
   collector->carrier = known ? known : carrier_current();
+  if (UNLIKELY(!*process_is_known)) silent_fork_recover();
 }
 
 void unlock(void) {
   if (--lock_depth) return;
   POKE(holder, 0);
-  pthread_mutex_unlock(&mutex);
+  pthread_mutex_unlock(&the_lock);
 }
 
 EXPORT void GC_init(void) {

@@ -24,14 +24,16 @@ static void find_native_stack(word *low, word *high) {
   *high = known.to;
 }
 
-// With a `base` of 0, the whole stack counts. A thread that ebb did not start may be in one of its
-// key destructors already.
-static void mutator_join(word base, bool may_be_ending) {
-  enum { ROUNDS_PERHAPS_MISSED = 2 };
+// A thread that ebb did not start may be in a round of its key destructors already. One that never
+// registered may be in any, so it leaves at the first chance.
+enum { ROUNDS_OF_OWN = 0, ROUNDS_OF_REGISTERED = 2, ROUNDS_OF_STRANGER = 3 };
+
+// With a `base` of 0, the whole stack counts.
+static void mutator_join(word base, unsigned rounds_perhaps_missed) {
   mutator *m = must_have(calloc(1, sizeof *m));
   m->buffers[KIND_ATOMIC] = m->common[KIND_ATOMIC];
   m->buffers[KIND_NORMAL] = m->common[KIND_NORMAL];
-  m->exit_rounds = may_be_ending ? ROUNDS_PERHAPS_MISSED : 0;
+  m->exit_rounds = rounds_perhaps_missed;
   m->id = pthread_self();
   m->carrier = carrier_current();
   m->os_id = os_thread_id();
@@ -95,7 +97,7 @@ static void on_thread_exit(void *m) {
 EXPORT int GC_register_my_thread(const stack_base *base) {
   GC_init();
   if (self() != &nobody) return GC_DUPLICATE;
-  mutator_join(base->address, true);
+  mutator_join(base->address, ROUNDS_OF_REGISTERED);
   return GC_SUCCESS;
 }
 
@@ -107,7 +109,7 @@ mutator *mutator_current(void) {
       "ebb: thread %lu used the collector without being registered, so objects that only it held "
       "may be gone; create it with GC_pthread_create, or call GC_register_my_thread first\n",
       (word)os_thread_id());
-  mutator_join(0, true);
+  mutator_join(0, ROUNDS_OF_STRANGER);
   return self();
 }
 
@@ -239,7 +241,7 @@ static bell launched;
 
 static void *run_registered(void *argument) {
   launch *l = argument;
-  mutator_join(0, false);
+  mutator_join(0, ROUNDS_OF_OWN);
   client_call call = l->call;
   SEQ_STORE(l->has_started, true);
   bell_ring(&launched);
@@ -284,7 +286,8 @@ EXPORT int GC_pthread_sigmask(int how, const sigset_t *signals, sigset_t *before
 
 // ---- fork. The engine's own handlers, which run inside these, see to its workers.
 
-static void after_fork_in_child(void) {
+void mutators_forget_others(void) {
+  if (heap) *process_is_known = true;
   for (mutator *m = mutators, *next; m; m = next) {
     next = m->next;
     if (m == self()) continue;
@@ -294,6 +297,12 @@ static void after_fork_in_child(void) {
   if (self() != &nobody) self()->os_id = os_thread_id();
   settings.has_threads = false;
   rounds_after_fork();
+}
+
+static void before_fork(void) { heap ? lock() : lock_alone(); }
+
+static void after_fork_in_child(void) {
+  mutators_forget_others();
   unlock();
 }
 
@@ -304,13 +313,13 @@ __attribute__((constructor(BEFORE_THE_HOST + 1))) static void prepare_process(vo
   if (is_prepared) return;
   is_prepared = true;
   if (pthread_key_create(&exit_key, on_thread_exit) != 0 ||
-      pthread_atfork(lock_alone, unlock, after_fork_in_child) != 0)
+      pthread_atfork(before_fork, unlock, after_fork_in_child) != 0)
     abort_with("no thread key or fork handler could be had for the collector");
 }
 
 void mutators_prepare(void) {
   prepare_process();
-  mutator_join(GC_stackbottom, true);
+  mutator_join(GC_stackbottom, ROUNDS_OF_REGISTERED);
   self()->is_main = true;
   GC_stackbottom = self()->base;
 }

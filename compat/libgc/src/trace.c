@@ -213,9 +213,10 @@ bool cells_step(thread *t, cycle_kind kind, int64_t deadline) {
   marker m = {t, kind, .deadline = deadline};
   if (marks_are_being_copied()) return scan_for_writes();
   if (t->space->phase == PHASE_MARKING) return mark_step(&m, &conservative);
-  bool worked = false;
+  // A program with one thread may fork unannounced, and a sweep cannot be thrown away.
+  bool worked = false, may_sweep = t == collector || settings.has_threads;
   while (os_now() < deadline && !thread_should_yield(t) &&
-         (cells_sweep_some(settings.stress) || lift_some_protection()))
+         ((may_sweep && cells_sweep_some(settings.stress)) || lift_some_protection()))
     worked = true;
   return worked;
 }

@@ -69,7 +69,7 @@ static bool open_descriptors(void) {
   return descriptor_keep(&protector,
                          (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY)) &&
          ioctl(protector.number, UFFDIO_API, &api) == 0 &&
-         descriptor_keep(&page_map, open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
+         descriptor_keep(&page_map, open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC));
 }
 
 // A loss is given as the answer once, so that the log can tell of it.

@@ -231,6 +231,36 @@ BESIDE_TEST("not been tracked since a fork", so_does_a_fork_in_its_child) {
   require(waitpid(child, &status, 0) == child && status == 0);
 }
 
+BESIDE_TEST("", large_cells_that_were_freed_during_a_cycle_are_room_though_collection_is_disabled) {
+  GC_set_max_heap_size(40 * MIB);
+  start_by_hand();
+  GC_start_incremental_collection();
+  GC_disable();
+  GC_free(GC_malloc_atomic(30 * MIB));
+  assert_non_null(GC_malloc_atomic(30 * MIB));
+}
+
+// Each child starts at another point of a cycle, with a marker at work.
+BESIDE_TEST("", a_child_that_no_fork_handler_ran_for_keeps_its_objects_and_its_parents) {
+  require(setenv("EBB_OPTIONS", "pause=100us gc_threads=1", 1) == 0);
+  GC_set_disable_automatic_collection(1);
+  holder = GC_malloc(16);
+  for (int steps = 0; steps < 4; steps++) {
+    int status = -1;
+    churn(MIB);
+    GC_start_incremental_collection();
+    for (int i = 0; i < steps; i++) GC_collect_a_little();
+    leave_no_trace(store_new_object);
+    pid_t child = _Fork();
+    if (child) require(waitpid(child, &status, 0) == child && status == 0);
+    if (!child) alarm(20);
+    leave_no_trace(store_new_object);
+    finish_cycle();
+    require(strchr(watched(), 'a') && strcmp(survivors(), "a") == 0);
+    if (!child) _exit(0);
+  }
+}
+
 // As a container's filter or an older kernel does.
 static void refuse_system_call(unsigned number) {
   struct sock_filter steps[] = {

@@ -43,6 +43,18 @@ CLIENT_TEST(garbage_that_is_kept_for_finalizers_earns_no_room) {
   assert_in_range(GC_get_obtained_from_os_bytes(), 1, 40 * MIB);
 }
 
+CLIENT_TEST(nor_do_chains_of_ordered_ones_pile_up) {
+  for (size_t i = 0; i < 100000; i++) {
+    void **first = NULL;
+    for (int link = 0; link < 4; link++) {
+      void **next = first;
+      *(first = GC_malloc(200)) = next;
+      GC_register_finalizer(first, finalize_nothing, NULL, NULL, NULL);
+    }
+  }
+  assert_in_range(GC_get_obtained_from_os_bytes(), 1, 32 * MIB);
+}
+
 CLIENT_TEST(the_records_of_links_count_as_allocation) {
   for (size_t i = 0; i < 500000; i++) {
     void **slot = GC_malloc_atomic(8);
@@ -74,6 +86,28 @@ CLIENT_TEST(a_thread_that_allocates_little_takes_no_page) {
             GC_pthread_join(id, NULL) == 0);
   }
   assert_in_range(GC_get_memory_use(), 1, GC_get_total_bytes() + 2 * MIB);
+}
+
+static pthread_barrier_t meeting;
+
+static void *open_holes_and_wait(void *unused) {
+  for (int round = 0; round < 300; round++) allocate_a_little(NULL);
+  pthread_barrier_wait(&meeting);
+  pthread_barrier_wait(&meeting);
+  return unused;
+}
+
+CLIENT_TEST(a_stopped_thread_keeps_one_free_cell_of_each_size) {
+  pthread_t ids[8];
+  GC_disable();
+  pthread_barrier_init(&meeting, NULL, COUNT_OF(ids) + 1);
+  for (size_t i = 0; i < COUNT_OF(ids); i++)
+    require(GC_pthread_create(&ids[i], NULL, open_holes_and_wait, NULL) == 0);
+  pthread_barrier_wait(&meeting);
+  GC_enable();
+  GC_gcollect();
+  assert_in_range(GC_get_memory_use(), 1, MIB);
+  pthread_barrier_wait(&meeting);
 }
 
 CLIENT_TEST(buffers_that_are_hardly_used_stay_untouched) {
