@@ -82,6 +82,8 @@ bool os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(
   return pthread_atfork(before, in_parent, in_child) == 0;
 }
 
+void os_join(os_thread id) { pthread_join(id, NULL); }
+void os_detach(os_thread id) { pthread_detach(id); }
 void os_name_thread(const char *name) { pthread_setname_np(pthread_self(), name); }
 
 static pthread_key_t hook_key;

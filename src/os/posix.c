@@ -27,7 +27,7 @@ uint32_t os_process_seed(void) { return scramble((word)os_process_seed); }
 bool os_release(word start, size_t bytes) {
   word low = os_page_above(start), high = os_page_below(start + bytes);
   return low >= high || mmap((void *)low, high - low, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
+                             HEAP_MAPPING | MAP_FIXED, -1, 0) != MAP_FAILED;
 }
 
 void os_prefault(word, size_t) {}
@@ -123,19 +123,33 @@ void os_nap(int64_t ns) {
   errno = saved;
 }
 
-// ---- Each thread's own memory. It is under a key, and is kept until the last round of the keys'
-// destructors.
+// ---- Each thread's own memory. It is under a key, and lasts until the last round of the keys'
+// destructors. One of ebb's threads keeps it until it is joined, since the last thread of a process
+// goes on to run the exit handlers.
 
-typedef struct {
+typedef struct thread_memory {
   _Alignas(16) char locals[LOCALS][LOCAL_BYTES_MOST];
-  void *(*run)(void *), *argument;
   void *exit_value;
   int id, exit_rounds;
+
+  void *(*run)(void *), *argument;  // These are for ebb's threads.
+  pthread_t spawned;
+  struct thread_memory *next_spawned;
 } thread_memory;
 
-enum { EXIT_ROUNDS_PROMISED = _POSIX_THREAD_DESTRUCTOR_ITERATIONS };
 static pthread_key_t memory_key;
 static void (*exit_hook)(void *);
+static spinlock spawned_lock;
+static thread_memory *first_spawned;
+
+static thread_memory *find_spawned(pthread_t id, bool unlists) {
+  spin_lock(&spawned_lock);
+  thread_memory **link = &first_spawned, *found;
+  while ((found = *link) && !pthread_equal(found->spawned, id)) link = &found->next_spawned;
+  if (found && unlists) *link = found->next_spawned;
+  spin_unlock(&spawned_lock);
+  return found;
+}
 
 static void adopt_memory(thread_memory *own) {
   if (!own || pthread_setspecific(memory_key, own) != 0) die("no memory for a thread's own state");
@@ -144,7 +158,7 @@ static void adopt_memory(thread_memory *own) {
 static void on_thread_end(void *memory) {
   thread_memory *own = memory;
   adopt_memory(own);
-  bool is_last = ++own->exit_rounds == EXIT_ROUNDS_PROMISED;
+  bool is_last = ++own->exit_rounds == _POSIX_THREAD_DESTRUCTOR_ITERATIONS;
   do {
     void *value = own->exit_value;
     own->exit_value = NULL;
@@ -152,7 +166,13 @@ static void on_thread_end(void *memory) {
   } while (is_last && own->exit_value);
   if (!is_last) return;
   pthread_setspecific(memory_key, NULL);
-  free(own);
+  if (!own->run) free(own);
+}
+
+static void renew_in_child(void) {
+  make_sleeping_places();
+  spawned_lock = (spinlock){0};
+  first_spawned = NULL;
 }
 
 // The library, or a plugin that has it inside, then stays loaded for the key's destructor.
@@ -162,7 +182,7 @@ static void prepare_layer_now(void) {
     dlerror();
   make_sleeping_places();
   if (pthread_key_create(&memory_key, on_thread_end) != 0 ||
-      pthread_atfork(NULL, NULL, make_sleeping_places) != 0)
+      pthread_atfork(NULL, NULL, renew_in_child) != 0)
     die("no thread key or fork handler could be had");
 }
 
@@ -180,7 +200,9 @@ bool os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(
 static thread_memory *own_memory(void) {
   prepare_layer();
   thread_memory *own = pthread_getspecific(memory_key);
-  if (UNLIKELY(!own)) adopt_memory(own = calloc(1, sizeof *own));
+  if (LIKELY(own)) return own;
+  own = find_spawned(pthread_self(), false);
+  adopt_memory(own = own ? own : calloc(1, sizeof *own));
   return own;
 }
 
@@ -203,6 +225,11 @@ void os_exit_hook_delete(void) {}
 static void *run_spawned(void *memory) {
   thread_memory *own = memory;
   adopt_memory(own);
+  own->spawned = pthread_self();
+  spin_lock(&spawned_lock);
+  own->next_spawned = first_spawned;
+  first_spawned = own;
+  spin_unlock(&spawned_lock);
   return own->run(own->argument);
 }
 
@@ -214,6 +241,18 @@ bool os_spawn(size_t stack_bytes, void *(*run)(void *), void *argument) {
   if (unix_spawn(stack_bytes, run_spawned, theirs)) return true;
   free(theirs);
   return false;
+}
+
+// Its id may be another's as soon as it has been joined.
+void os_join(os_thread id) {
+  thread_memory *theirs = find_spawned(id, true);
+  pthread_join(id, NULL);
+  free(theirs);
+}
+
+void os_detach(os_thread id) {
+  find_spawned(id, true);  // It is the caller, and the process is exiting.
+  pthread_detach(id);
 }
 
 int os_thread_id(void) {

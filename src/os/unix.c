@@ -16,17 +16,12 @@
 // ---- Memory. A reservation is inaccessible, so strict overcommit charges only what is committed.
 // RLIMIT_AS counts all of it.
 
-#ifndef MAP_NORESERVE
-#define MAP_NORESERVE 0
-#endif
-
 size_t os_page_bytes(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 size_t os_reservation_unit(void) { return os_page_bytes(); }
 size_t os_physical_bytes(void) { return (size_t)sysconf(_SC_PHYS_PAGES) * os_page_bytes(); }
 
 static word os_reserve_near(word hint, size_t bytes) {
-  void *start =
-      mmap((void *)hint, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void *start = mmap((void *)hint, bytes, PROT_NONE, HEAP_MAPPING, -1, 0);
   return start == MAP_FAILED ? 0 : (word)start;
 }
 
@@ -96,8 +91,6 @@ bool os_has_children(void) {
 void os_yield(void) { sched_yield(); }
 os_thread os_spawned_self(void) { return pthread_self(); }
 bool os_is_caller(os_thread id) { return pthread_equal(id, pthread_self()); }
-void os_join(os_thread id) { pthread_join(id, NULL); }
-void os_detach(os_thread id) { pthread_detach(id); }
 
 // ---- Signals
 

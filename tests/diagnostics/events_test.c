@@ -6,6 +6,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "support/support.h"
 #include "text_file.h"
@@ -150,8 +151,9 @@ TEST_WITH("pause=10ms gc_threads=0 log=" LOG,
   char named[128];
   (void)snprintf(named, sizeof named, "waiting: thread %d \"slow \\\"one\\\"\\n\" has not",
                  late.id);
-  assert_contains(late.log_meanwhile, named);
-  (void)snprintf(named, sizeof named, "waiting for a thread; thread %d \"slow ", late.id);
+  assert_contains(late.log_meanwhile, THREADS_HAVE_NAMES ? named : "waiting: thread ");
+  (void)snprintf(named, sizeof named, "waiting for a thread; thread %d %s", late.id,
+                 THREADS_HAVE_NAMES ? "\"slow " : "");
   assert_contains(end_log(t), named);
   assert_int_equal(late.seen.last[EBB_EVENT_PAUSE].late_thread, late.id);
 }
@@ -164,6 +166,8 @@ TEST_WITH("log=" LOG, a_second_heap_with_the_same_path_gets_a_file_of_its_own) {
   assert_contains(end_log(t), "summary: 0 young");
 }
 
+static bool has_full_device(void) { return access("/dev/full", F_OK) == 0; }
+
 static void exit_with_the_heap_open(ebb_thread *t) {
   ebb_collect(t, EBB_YOUNG);
   exit(0);
@@ -171,8 +175,9 @@ static void exit_with_the_heap_open(ebb_thread *t) {
 
 TEST_WITHOUT_HEAP(exit_writes_the_summary_or_says_why_not) {
   assert_contains(output_of_succeeding("log=stderr", exit_with_the_heap_open), "summary: 1 young");
-  assert_contains(output_of_succeeding("log=/dev/full", exit_with_the_heap_open),
-                  "\"/dev/full\" is incomplete: No space left");
+  if (has_full_device())
+    assert_contains(output_of_succeeding("log=/dev/full", exit_with_the_heap_open),
+                    "\"/dev/full\" is incomplete: No space left");
 }
 
 TEST_WITHOUT_HEAP(an_option_with_a_path_that_cannot_be_written_is_refused) {
@@ -202,8 +207,10 @@ TEST(a_bad_path_or_a_full_disk_gives_eio_and_leaves_the_heap_working) {
   for (int which = 0; which < 6; which++) {
     assert_int_equal(write_one(t, which, "no/such", list), EBB_EIO);
     assert_error(EBB_EIO, "No such file");
-    assert_int_equal(write_one(t, which, "/dev/full", list), EBB_EIO);
-    assert_error(EBB_EIO, "No space left");
+    if (has_full_device()) {
+      assert_int_equal(write_one(t, which, "/dev/full", list), EBB_EIO);
+      assert_error(EBB_EIO, "No space left");
+    }
     ebb_collect(t, EBB_COMPACT);
     assert_true(is_whole_list(list, 10000));
   }

@@ -15,8 +15,11 @@ if(TARGET reliability_faults_test)
   add_library(ebb_refusing_system OBJECT system.c)
   target_link_libraries(ebb_refusing_system PUBLIC ebb_test_support)
   ebb_wrap(ebb_refusing_system mmap munmap mprotect madvise malloc calloc realloc aligned_alloc
-    posix_memalign free pthread_create pthread_join pthread_getattr_np pthread_setspecific fopen
+    posix_memalign free pthread_create pthread_join pthread_getattr_np fopen
     sysconf getauxval sched_getaffinity)
+  if(NOT CMAKE_C_FLAGS MATCHES EBB_PLAIN_POSIX)
+    ebb_wrap(ebb_refusing_system pthread_setspecific)
+  endif()
   target_link_libraries(reliability_faults_test PRIVATE ebb_refusing_system)
   target_link_libraries(reliability_limits_test PRIVATE ebb_refusing_system)
   target_sources(reliability_limits_test PRIVATE jobs.c)

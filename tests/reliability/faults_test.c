@@ -118,6 +118,7 @@ static void use_everything(ebb_thread *t) {
 
 // False if the program ended before its Nth call.
 static bool run_with_fault(const char *options, unsigned calls, size_t n, bool onward) {
+  ebb_error();  // The first call may make the thread's own storage.
   long blocks = counted.blocks;
   size_t refusals = counted.refusals;
   run = (program){0};
@@ -151,7 +152,10 @@ static void fail_each(const char *name, unsigned calls) {
 
 TEST_WITHOUT_HEAP(any_mmap_may_fail) { fail_each("mmap", CALL_MMAP); }
 TEST_WITHOUT_HEAP(any_mprotect_may_fail) { fail_each("mprotect", CALL_MPROTECT); }
+#ifdef HAS_LINUX_LAYER
 TEST_WITHOUT_HEAP(any_madvise_may_fail) { fail_each("madvise", CALL_MADVISE); }
+#endif
+
 TEST_WITHOUT_HEAP(any_malloc_may_fail) { fail_each("malloc", CALL_MALLOC); }
 TEST_WITHOUT_HEAP(any_pthread_create_may_fail) { fail_each("pthread_create", CALL_PTHREAD_CREATE); }
 TEST_WITHOUT_HEAP(any_other_call_may_fail) { fail_each("others", CALL_OTHER); }

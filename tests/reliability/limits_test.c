@@ -49,7 +49,16 @@ static void fill_within_the_limit(ebb_thread *t) {
   assert_in_range((size_t)usage.ru_maxrss * KIB, LIMIT / 2, LIMIT);
 }
 
+// Only that knows of cgroups, of the processors that it may use, and of how much is mapped.
+static void skip_unless_on_linuxs_layer(void) {
+#ifndef HAS_LINUX_LAYER
+  skip();
+#endif
+}
+
 static void run_simulated(simulation limits, const char *options, test_body *body) {
+  if ((limits.files && !limits.physical_bytes) || limits.address_bits)
+    skip_unless_on_linuxs_layer();
   skip_if_sanitized();
   simulated = limits;
   output_of_succeeding(options, body);
@@ -75,6 +84,7 @@ TEST_WITHOUT_HEAP(a_heap_stays_below_the_mark_at_which_a_cgroup_is_throttled) {
 }
 
 TEST_WITHOUT_HEAP(a_share_of_memory_is_a_share_of_what_the_cgroup_allows) {
+  skip_unless_on_linuxs_layer();
   static const simulated_file no_proc[] = {{"/sys/fs/cgroup/memory.max", "100663296\n"}, {0}};
   ebb_options options = {0};
   simulated.files = no_proc;
@@ -116,6 +126,7 @@ static void try_quotas(ebb_thread *) {
 
 // In a child, since malloc keeps address space for threads that have gone.
 TEST_WITHOUT_HEAP(a_cpu_quota_decides_how_many_threads_start_and_whether_they_spin) {
+  skip_unless_on_linuxs_layer();
   run_simulated((simulation){0}, NULL, try_quotas);
 }
 
@@ -142,6 +153,7 @@ static void fill_under_rlimit_data(ebb_thread *t) {
 }
 
 TEST_WITHOUT_HEAP(a_heap_fits_itself_into_rlimit_data) {
+  skip_unless_on_linuxs_layer();
   run_simulated((simulation){0}, NULL, fill_under_rlimit_data);
 }
 
@@ -215,11 +227,13 @@ static void fill_under_a_later_limit(ebb_thread *t) {
 }
 
 TEST_WITHOUT_HEAP(rlimit_as_may_be_lowered_after_a_heap_is_made) {
+  skip_unless_on_linuxs_layer();
   limit_to_come = RLIMIT_AS;
   run_simulated((simulation){0}, "gc_threads=0", fill_under_a_later_limit);
 }
 
 TEST_WITHOUT_HEAP(rlimit_data_may_be_lowered_after_a_heap_is_made) {
+  skip_unless_on_linuxs_layer();
   limit_to_come = RLIMIT_DATA;
   run_simulated((simulation){0}, "gc_threads=0", fill_under_a_later_limit);
 }

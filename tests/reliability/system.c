@@ -81,9 +81,9 @@ static void uncommit(const char *start, size_t bytes) {
 
 WRAP(void *, mmap, (void *hint, size_t bytes, int access, int flags, int file, off_t offset)) {
   if (is_refused(CALL_MMAP) || is_out_of_mappings()) return MAP_FAILED;
-  void *start =
-      REAL(mmap)(simulated.ignores_hints ? NULL : hint, bytes, access, flags, file, offset);
-  if (start != MAP_FAILED) counted.mapped_bytes += (long)bytes;
+  void *start = REAL(mmap)(simulated.ignores_hints && !(flags & MAP_FIXED) ? NULL : hint, bytes,
+                           access, flags, file, offset);
+  if (start != MAP_FAILED && !(flags & MAP_FIXED)) counted.mapped_bytes += (long)bytes;
   return start;
 }
 
@@ -158,9 +158,12 @@ WRAP(int, pthread_getattr_np, (pthread_t id, pthread_attr_t *attributes)) {
   return is_refused(CALL_OTHER) ? ENOMEM : REAL(pthread_getattr_np)(id, attributes);
 }
 
+#ifndef EBB_PLAIN_POSIX  // That layer keeps its thread-local storage there, which cannot fail
+                         // cleanly.
 WRAP(int, pthread_setspecific, (pthread_key_t key, const void *value)) {
   return is_refused(CALL_OTHER) ? ENOMEM : REAL(pthread_setspecific)(key, value);
 }
+#endif
 
 WRAP(FILE *, fopen, (const char *path, const char *mode)) {
   if (is_refused(CALL_OTHER)) return NULL;

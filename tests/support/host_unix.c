@@ -3,6 +3,8 @@
 
 #include "support/child.h"
 
+#ifndef _WIN32
+
 #include <dirent.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -91,3 +93,5 @@ child_end run_in_child(const char *options, test_body *body, char *output, size_
   (void)fclose(capture);
   return (child_end){(unsigned)status, WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT};
 }
+
+#endif

@@ -7,6 +7,8 @@
 
 #include "support/child.h"
 
+#ifdef _WIN32
+
 #include <fcntl.h>
 #include <io.h>
 #include <process.h>
@@ -137,3 +139,5 @@ child_end run_in_child(const char *options, test_body *body, char *output, size_
   (void)fclose(capture);
   return (child_end){code, code == ABORTED};
 }
+
+#endif

@@ -1,6 +1,6 @@
 # A user's project. It fetches ebb from EBB_URL, has it at EBB_SOURCE, or else finds it installed.
 cmake_minimum_required(VERSION 4.4)
-project(consumer C CXX)
+project(consumer C)
 set(CMAKE_CXX_STANDARD 17)
 
 if(EBB_URL)
@@ -14,9 +14,12 @@ else()
 endif()
 
 add_executable(first_c first.c)
-add_executable(first_cxx first.cc)
 add_executable(first_shared first.c)
 target_link_libraries(first_c ebb::ebb)
-target_link_libraries(first_cxx ebb::ebb)
 target_link_libraries(first_shared ebb::shared)
 install(TARGETS first_c)
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/first.cc)
+  enable_language(CXX)
+  add_executable(first_cxx first.cc)
+  target_link_libraries(first_cxx ebb::ebb)
+endif()
