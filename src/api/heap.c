@@ -115,6 +115,7 @@ ebb_heap *ebb_heap_create_from_text(const char *text) {
 }
 
 void ebb_heap_destroy(ebb_heap *h) {
+  if (os_exit_has_ended_threads()) return;  // Its own would be waited for in vain.
   if (!h) return;
   WITHOUT_CANCELLATION;
   carrier *c = carrier_current();

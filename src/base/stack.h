@@ -63,12 +63,6 @@ ALWAYS_INLINE bool stack_push(chunk_pool *pool, stack *s, word item) {
   return true;
 }
 
-ALWAYS_INLINE bool stack_pop(chunk_pool *pool, stack *s, word *item) {
-  if (UNLIKELY(s->top == s->floor) && !stack_shrink(pool, s)) return false;
-  *item = *--s->top;
-  return true;
-}
-
 #define FOR_EACH_ITEM(item, first_chunk)             \
   for (chunk *c_ = (first_chunk); c_; c_ = c_->next) \
     for (word *item = c_->items; item < c_->items + c_->count; item++)

@@ -79,6 +79,12 @@ static stop_result give_respite(world *w, const stop_attempt *stop) {
     POKE(w->respite_end, os_now() + RESPITE_NS);
     return MUST_GIVE_UP;
   }
+  if (EXIT_HOOK_HOLDS_A_LOCK) {  // The late thread may want it, and the hook wants the claim.
+    claim_release(&w->claim);
+    os_nap(RESPITE_NS);
+    claim_take(&w->claim);
+    return MUST_GIVE_UP;
+  }
   claim_set(&w->claim, CLAIM_LOCK);
   (void)WAIT_UNTIL(&w->arrivals, must_give_way(w, purpose), os_now() + RESPITE_NS);
   world_ask_to_stop(w, purpose);

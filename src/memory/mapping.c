@@ -229,7 +229,8 @@ static bool reserve(space *s, size_t bytes) {
 }
 
 // A process may have only so many mappings, and tables that are committed whole make just one. Huge
-// pages there would take far more memory than the tables use.
+// pages there would take far more memory than the tables use. Windows has no such limit, and
+// charges for all that is committed.
 static void join_tables(const space *s) {
   os_advise_huge_pages(s->reservation, s->base - s->reservation, false);
   os_commit(s->reservation, s->base - s->reservation);
@@ -242,7 +243,7 @@ static bool settle_in_reservation(space *s, size_t other_heaps, bool has_own_lim
   if (!reserve(s, size_min(RANGE_PER_HEAP_MAX * s->heap_max, share)) ||
       !move_in(s, round_up(s->reservation, HUGE_PAGE)))
     return false;
-  if (other_heaps >= SEPARATE_TABLES_HEAPS_MOST) join_tables(s);
+  if (other_heaps >= SEPARATE_TABLES_HEAPS_MOST && !RELEASE_UNCOMMITS) join_tables(s);
   return true;
 }
 

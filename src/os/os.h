@@ -17,6 +17,16 @@
 
 #define HUGE_PAGE (2 * MIB)
 
+// What the layers above have to allow for. See os_release, os_exit_hook_create and
+// os_thread_waits_for_lock.
+#if defined(OS_WINDOWS)
+enum { RELEASE_UNCOMMITS = true, EXIT_HOOK_HOLDS_A_LOCK = true, WAITS_CAN_BE_SEEN = false };
+#elif defined(OS_POSIX)
+enum { RELEASE_UNCOMMITS = false, EXIT_HOOK_HOLDS_A_LOCK = false, WAITS_CAN_BE_SEEN = false };
+#else
+enum { RELEASE_UNCOMMITS = false, EXIT_HOOK_HOLDS_A_LOCK = false, WAITS_CAN_BE_SEEN = true };
+#endif
+
 // ---- error.c
 
 // Records the calling thread's last failure, and returns `status`.
@@ -37,11 +47,7 @@ INTERNAL bool os_commit(word start, size_t bytes);
 // On success, whole OS pages read as zero. Where RELEASE_UNCOMMITS, they must not be touched until
 // they have been committed again.
 INTERNAL bool os_release(word start, size_t bytes);
-#ifdef OS_WINDOWS
-#define RELEASE_UNCOMMITS true
-#else
-#define RELEASE_UNCOMMITS false
-#endif
+
 // For what others may be reading. Until it is next written, a whole OS page may turn to zeros.
 INTERNAL void os_discard(word start, size_t bytes);
 INTERNAL void os_prefault(word start, size_t bytes);
@@ -136,11 +142,7 @@ enum { THREAD_NAME_BYTES = 17 };
 INTERNAL void os_thread_name(int id, char name[THREAD_NAME_BYTES]);  // Empty if it is unknown.
 // Whether it is asleep on a mutex, a condition or the like. False if that is unknown.
 INTERNAL bool os_thread_waits_for_lock(int id);
-#ifdef OS_LINUX
-#define WAITS_CAN_BE_SEEN true
-#else
-#define WAITS_CAN_BE_SEEN false
-#endif
+
 // Whether that is the lock which musl's fork holds while it runs handlers. The thread may not end.
 INTERNAL bool os_thread_waits_to_fork(int id);
 INTERNAL bool os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
@@ -163,7 +165,7 @@ INTERNAL void os_join(os_thread id);  // Each such thread is given to one of the
 INTERNAL void os_detach(os_thread id);
 
 // `run` is called with a thread's value as that thread ends, and again if it sets another. There is
-// one such hook. Making it and setting a value can fail.
+// one such hook. Making it and setting a value can fail. Windows holds its loader's lock meanwhile.
 INTERNAL bool os_exit_hook_create(void (*run)(void *value));
 INTERNAL bool os_exit_hook_set(void *value);  // NULL for no call, which cannot fail.
 INTERNAL void os_exit_hook_delete(void);

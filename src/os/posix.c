@@ -238,7 +238,8 @@ bool os_spawn(size_t stack_bytes, void *(*run)(void *), void *argument) {
   if (!theirs) return false;
   theirs->run = run;
   theirs->argument = argument;
-  if (unix_spawn(stack_bytes, run_spawned, theirs)) return true;
+  // The default on macOS is only 512 KiB.
+  if (unix_spawn(stack_bytes ? stack_bytes : 8 * MIB, run_spawned, theirs)) return true;
   free(theirs);
   return false;
 }

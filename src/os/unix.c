@@ -20,8 +20,22 @@ size_t os_page_bytes(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 size_t os_reservation_unit(void) { return os_page_bytes(); }
 size_t os_physical_bytes(void) { return (size_t)sysconf(_SC_PHYS_PAGES) * os_page_bytes(); }
 
+// NetBSD lets mprotect grant only what was declared here.
+#ifdef PROT_MPROTECT
+#define NO_ACCESS_YET PROT_MPROTECT(PROT_READ | PROT_WRITE)
+#else
+#define NO_ACCESS_YET PROT_NONE
+#endif
+// FreeBSD moves a mere hint by a random amount.
+#ifdef MAP_EXCL
+#define THERE_IF_FREE (MAP_FIXED | MAP_EXCL)
+#else
+#define THERE_IF_FREE 0
+#endif
+
 static word os_reserve_near(word hint, size_t bytes) {
-  void *start = mmap((void *)hint, bytes, PROT_NONE, HEAP_MAPPING, -1, 0);
+  void *start =
+      mmap((void *)hint, bytes, NO_ACCESS_YET, HEAP_MAPPING | (hint ? THERE_IF_FREE : 0), -1, 0);
   return start == MAP_FAILED ? 0 : (word)start;
 }
 
@@ -74,7 +88,11 @@ size_t os_descriptors_open_below(size_t end) {
 
 int64_t os_now(void) {
   struct timespec now;
+#ifdef CLOCK_UPTIME_RAW  // On macOS the other counts whole microseconds, and the time asleep.
+  clock_gettime(CLOCK_UPTIME_RAW, &now);
+#else
   clock_gettime(CLOCK_MONOTONIC, &now);
+#endif
   return now.tv_sec * SECOND + now.tv_nsec;
 }
 

@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <strings.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -75,11 +76,20 @@ struct os_file {
 // A reader that has gone away gives EPIPE. The signal that comes with it would end the host.
 #ifdef F_SETNOSIGPIPE  // macOS sends it to any thread of the process, so blocking it is no help.
 static ssize_t write_without_signal(int descriptor, const char *bytes, size_t count) {
-  int before = fcntl(descriptor, F_GETNOSIGPIPE);  // The host's own descriptor may share it.
+  static mutex
+      flag_lock;  // The host's own descriptor may share the flag, and so may another heap's.
+  ssize_t written = send(descriptor, bytes, count, MSG_NOSIGNAL);
+  if (written >= 0 || errno != ENOTSOCK) return written;
+  struct stat status;
+  if (fstat(descriptor, &status) != 0 || !S_ISFIFO(status.st_mode))
+    return write(descriptor, bytes, count);
+  mutex_lock(&flag_lock);
+  int before = fcntl(descriptor, F_GETNOSIGPIPE);
   fcntl(descriptor, F_SETNOSIGPIPE, 1);
-  ssize_t written = write(descriptor, bytes, count);
+  written = write(descriptor, bytes, count);
   int error = errno;
   if (before == 0) fcntl(descriptor, F_SETNOSIGPIPE, 0);
+  mutex_unlock(&flag_lock);
   errno = error;
   return written;
 }

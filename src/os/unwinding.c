@@ -10,7 +10,8 @@
 // below both. So the best place is in the newest frame that matters: jumps among newer ones leave
 // it be.
 //
-// Other C libraries run all handlers on top of the intact frames, so they need no notice.
+// Other C libraries run all handlers on top of the intact frames, so they need no notice. MinGW's
+// pthread_exit does not, and gives none: see docs/systems.md.
 #include "os/os.h"
 
 #ifdef __GLIBC__

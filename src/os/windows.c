@@ -21,7 +21,12 @@ int64_t os_now(void) {
          now.QuadPart % rate.QuadPart * SECOND / rate.QuadPart;
 }
 
+// A timeout ends only at a tick, which may be 15 ms away. So a short one is slept in naps.
 void os_sleep_on(uint32_t *address, uint32_t expected, int64_t ns) {
+  if (ns <= 2 * MILLISECOND) {
+    if (SEQ_LOAD(*address) == expected) os_nap(time_min(ns, 250 * MICROSECOND));
+    return;
+  }
   KEEPING_LAST_ERROR;
   int64_t milliseconds = time_min((ns - 1) / MILLISECOND + 1, INFINITE);
   WaitOnAddress(address, &expected, sizeof expected, (DWORD)milliseconds);
@@ -30,12 +35,11 @@ void os_sleep_on(uint32_t *address, uint32_t expected, int64_t ns) {
 void os_wake_all(uint32_t *address) { WakeByAddressAll(address); }
 void os_yield(void) { SwitchToThread(); }
 
-// Sleep would last until the next tick, which may be 15 ms away.
 void os_nap(int64_t ns) {
   KEEPING_LAST_ERROR;
   HANDLE timer = CreateWaitableTimerExW(NULL, NULL, TIMER_IS_PRECISE, TIMER_ALL_ACCESS);
   if (!timer) return;
-  if (SetWaitableTimer(timer, &(LARGE_INTEGER){.QuadPart = -ns / 100}, 0, NULL, NULL, FALSE))
+  if (SetWaitableTimer(timer, &(LARGE_INTEGER){.QuadPart = -ns / 100 - 1}, 0, NULL, NULL, FALSE))
     WaitForSingleObject(timer, INFINITE);
   CloseHandle(timer);
 }
@@ -105,12 +109,13 @@ static void free_memory_later(thread_memory *own) {
   ending = own;
 }
 
-static bool is_exiting;
-bool os_exit_has_ended_threads(void) { return is_exiting; }
+bool os_exit_has_ended_threads(void) {
+  FARPROC ask = GetProcAddress(GetModuleHandleW(L"ntdll.dll"), "RtlDllShutdownInProgress");
+  return ask && (BOOLEAN)ask();
+}
 
 // Fibers' storage has destructors too, but those run for a fiber and not for its thread.
 static void NTAPI on_loader_event(void *, DWORD event, void *) {
-  if (event == DLL_PROCESS_DETACH) is_exiting = true;
   DWORD slot = PEEK(memory_slot);
   thread_memory *own =
       event == DLL_THREAD_DETACH && slot != TLS_OUT_OF_INDEXES ? TlsGetValue(slot) : NULL;

@@ -15,17 +15,22 @@ bool pair_clear_if_dead(const space *s, word *key, word *value) {
 
 typedef struct {
   ebb_visitor visitor;
-  const ebb_heap *heap;
+  ebb_heap *heap;
 } clearer;
 
 static bool clear_pair(ebb_visitor *v, word *key, word *value) {
-  return pair_clear_if_dead(v->space, key, value);
+  if (pair_clear_if_dead(v->space, key, value)) return true;
+  note_if_kept(((clearer *)v)->heap, object_in(v->space, PEEK(*key)));
+  return false;
 }
 
 static bool clear_weak(ebb_visitor *v, word *slot) {
   word object = object_in(v->space, PEEK(*slot));
   bool is_lost = object && cell_is_condemned(v->space, object);
-  if (is_lost) POKE(*slot, 0);
+  if (is_lost)
+    POKE(*slot, 0);
+  else
+    note_if_kept(((clearer *)v)->heap, object);
   return is_lost;
 }
 
@@ -34,7 +39,7 @@ bool is_lost_to_short_slots(const ebb_heap *h, word object) {
   const space *s = &h->space;
   return (s->phase == PHASE_PROCESSING && !cell_is_live(s, object)) ||
          (s->young_phase == YOUNG_SWEEPING && cell_is_unreached(s, object) &&
-          SEQ_LOAD(precise_of(h)->young.clearing) != CLEARING_DONE);
+          !clearing_is_done(h, CYCLE_YOUNG));
 }
 
 static bool clear_short_weak(ebb_visitor *v, word *slot) {
@@ -76,12 +81,16 @@ void weak_slots_clear(ebb_heap *h, word object) {
 void clearing_begin(ebb_heap *h, cycle_kind kind) {
   long_objects_need(h, JOB_CLEARING);
   judgement *cycle = judgement_of(h, kind);
+  if (!has_decided(&h->space, kind == CYCLE_FULL ? CYCLE_YOUNG : CYCLE_FULL))
+    lifetime_of(h)->may_have_given_kept = false;
+  cycle->clearing = CLEARING_NEEDED;
   clearer c = clearer_new(h);
   if (cycle->has_weak_roots) heap_visit_callbacks(h, &c.visitor);
   cycle->has_weak_roots = cycle->has_unheard = false;
   cycle->rescans = 0;
   cycle->had_weak_holders =
       cycle->weak_holders.chunks || h->space.chore_count[chore_of(CHORE_UNLISTED_YOUNG, kind)];
+  if (!clearing_is_left(h, kind)) cycle->clearing = CLEARING_DONE;
 }
 
 // An object that is CHANGING was cleared by its writer.
@@ -110,7 +119,7 @@ static bool clear_unlisted_holders(ebb_heap *h, cycle_kind kind) {
   return true;
 }
 
-clearing_result clearing_do_some(thread *t, cycle_kind kind, bool is_hurried) {
+static clearing_result clear_next(thread *t, cycle_kind kind, bool is_hurried) {
   chunk_list *holders = &judgement_of(t->heap, kind)->weak_holders;
   if (references_process_some(t, kind) || ephemerons_process_some(t, kind)) return CLEARED_SOME;
   const chunk *c = holders->chunks;
@@ -118,6 +127,43 @@ clearing_result clearing_do_some(thread *t, cycle_kind kind, bool is_hurried) {
   if (is_hurried && object_is_long(t->heap, c->items[c->count - 1])) return CLEARED_NONE;
   clear_listed_holder(t->heap, holders);
   return CLEARED_SOME;
+}
+
+clearing_result clearing_do_some(thread *t, cycle_kind kind, bool is_hurried) {
+  uint32_t *state = &judgement_of(t->heap, kind)->clearing, seen = CLEARING_NEEDED;
+  if (SEQ_LOAD(*state) == CLEARING_DONE) return CLEARED_ALL;
+  if (!SEQ_CAS(*state, seen, CLEARING_BUSY)) return CLEARED_BY_ANOTHER;
+  clearing_result result = clear_next(t, kind, is_hurried);
+  SEQ_STORE(*state, result == CLEARED_ALL ? CLEARING_DONE : CLEARING_NEEDED);
+  return result;
+}
+
+bool clearing_is_done(const ebb_heap *h, cycle_kind kind) {
+  return SEQ_LOAD(judgement_of(h, kind)->clearing) == CLEARING_DONE;
+}
+
+// ---- An object that is kept for a finalizer is lost to short slots, but a long one still gives it
+// out. The program may then store it in a short slot that the clearing has passed, and a load
+// cannot tell that slot from one that has yet to be cleared.
+
+void note_if_kept(ebb_heap *h, word object) {
+  if (object && is_lost_to_short_slots(h, object)) POKE(lifetime_of(h)->may_have_given_kept, true);
+}
+
+bool short_slot_is_doomed(thread *t, word object) {
+  ebb_heap *h = t->heap;
+  if (!is_lost_to_short_slots(h, object)) return false;
+  if (!PEEK(lifetime_of(h)->may_have_given_kept) || cell_is_condemned(t->space, object))
+    return true;
+  WITHOUT_CANCELLATION;
+  BUSY(t);
+  long_work_begin(&h->world);
+  for (cycle_kind kind = 0; kind < CYCLE_KINDS; kind++) {
+    for (unsigned waits = 0; has_decided(t->space, kind) && !clearing_is_done(h, kind);)
+      if (clearing_do_some(t, kind, false) == CLEARED_BY_ANOTHER) os_back_off(waits++);
+  }
+  long_work_end(&h->world);
+  return false;
 }
 
 bool clearing_is_left(const ebb_heap *h, cycle_kind kind) {

@@ -68,7 +68,9 @@ static bool run_a_destructor(ebb_heap *h) {
 }
 
 bool full_process_some(thread *t, bool is_hurried) {
-  return clearing_do_some(t, CYCLE_FULL, is_hurried) == CLEARED_SOME || run_a_destructor(t->heap) ||
+  clearing_result result = clearing_do_some(t, CYCLE_FULL, is_hurried);
+  if (result == CLEARED_BY_ANOTHER) return false;
+  return result == CLEARED_SOME || run_a_destructor(t->heap) ||
          entries_prune_some(lifetime_of(t->heap));
 }
 

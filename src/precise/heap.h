@@ -162,7 +162,6 @@ typedef struct {
   uint64_t allocated_before;
   young_harvest harvest;
   uint64_t first_pause;
-  uint32_t clearing;  // Of its weak slots: see young_clear_some. This one is atomic.
 } young_cycle;
 
 // cards.c
@@ -204,6 +203,7 @@ typedef struct {
   chunk_list weak_holders;       // Objects whose trace function visits weak slots.
   bool had_weak_holders;         // At the decision.
   bool has_weak_roots;           // A root callback does.
+  uint32_t clearing;             // How far that has got, and whether a thread is at it. Atomic.
   entry_cursor root_cursor, final_cursor;
   chunk_list postponed_maps;  // Gray items, which are traced when no others are left.
 
@@ -221,7 +221,8 @@ typedef struct lifetime {
   int64_t soft_ms_per_mib;
   int64_t soft_clock, soft_interval;  // These three change only in pauses.
   bool clears_soft;
-  bool is_in_one_pause;  // The program does not run until the cycle is over.
+  bool may_have_given_kept;  // To the program, since a decision: see clearing.c. Atomic.
+  bool is_in_one_pause;      // The program does not run until the cycle is over.
   judgement cycles[CYCLE_KINDS];
 
   // The entries' lock guards the rest, and every queue.

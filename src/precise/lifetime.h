@@ -138,9 +138,14 @@ INTERNAL bool pair_clear_if_dead(const space *s, word *key, word *value);
 INTERNAL bool is_lost_to_short_slots(const ebb_heap *h, word object);
 INTERNAL void weak_slots_clear(ebb_heap *h, word object);    // The caller may trace it.
 INTERNAL void clearing_begin(ebb_heap *h, cycle_kind kind);  // In that pause.
-// For one thread at a time. If it is hurried, it may leave the next holder to another.
-typedef enum { CLEARED_SOME, CLEARED_NONE, CLEARED_ALL } clearing_result;
+// One thread does so at a time. If it is hurried, it may leave the next holder to another.
+typedef enum { CLEARED_SOME, CLEARED_NONE, CLEARED_BY_ANOTHER, CLEARED_ALL } clearing_result;
 INTERNAL clearing_result clearing_do_some(thread *t, cycle_kind kind, bool is_hurried);
+INTERNAL bool clearing_is_done(const ebb_heap *h, cycle_kind kind);
+INTERNAL void note_if_kept(ebb_heap *h, word object);  // The program may be about to have it.
+// Whether a short slot that holds it is sure to be cleared. If that is in doubt, this does all the
+// clearing that is left.
+INTERNAL bool short_slot_is_doomed(thread *t, word object);
 INTERNAL bool clearing_is_left(const ebb_heap *h, cycle_kind kind);  // In a pause.
 
 // ---- long_objects.c. The middle three need the object's `tracing` bit, and the last a pause.

@@ -61,6 +61,7 @@ word weak_read(thread *t, const word *slot, bool keeps) {
   if (object && s->phase == PHASE_PROCESSING && cell_is_dead(s, object)) return 0;
   // A young sweep may have got to the page since the slot was read, but has then cleared the slot.
   if (object && (cell_died_young(s, object) || !LOAD_ACQUIRE(*slot))) return 0;
+  if (object) note_if_kept(t->heap, object);
   if (keeps) shade(t, bits);
   return bits;
 }
@@ -118,7 +119,7 @@ void *ebb_short_weak_load(ebb_thread *self, const void *slot) {
   thread *t = thread_of(self);
   word object =
       some_cycle_has_decided(t->space) ? object_in(t->space, LOAD_ACQUIRE(*(const word *)slot)) : 0;
-  return object && is_lost_to_short_slots(t->heap, object) ? NULL : ebb_weak_load(self, slot);
+  return object && short_slot_is_doomed(t, object) ? NULL : ebb_weak_load(self, slot);
 }
 
 void *ebb_ref_get(ebb_thread *self, ebb_ref *handle) {

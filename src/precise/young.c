@@ -60,19 +60,13 @@ void young_start(pause_record *p, pause_cause cause) {
   precise_of(h)->young.roots_ns = os_now() - p->stopped;
 }
 
-// One thread at a time, so that it knows when all is done. False if another is at it.
-static bool young_clear_some(thread *t, bool is_hurried) {
-  uint32_t *clearing = &precise_of(t->heap)->young.clearing, needed = CLEARING_NEEDED;
-  if (!SEQ_CAS(*clearing, needed, CLEARING_BUSY)) return false;
-  clearing_result result = clearing_do_some(t, CYCLE_YOUNG, is_hurried);
-  SEQ_STORE(*clearing, result == CLEARED_ALL ? CLEARING_DONE : CLEARING_NEEDED);
-  return result != CLEARED_NONE;
-}
-
 bool young_settle_some(thread *t, bool is_hurried) {
   ebb_heap *h = t->heap;
   young_cycle *young = &precise_of(h)->young;
-  if (SEQ_LOAD(young->clearing) != CLEARING_DONE) return young_clear_some(t, is_hurried);
+  if (!clearing_is_done(h, CYCLE_YOUNG)) {
+    clearing_result result = clearing_do_some(t, CYCLE_YOUNG, is_hurried);
+    return result == CLEARED_SOME || result == CLEARED_ALL;
+  }
   lifetime *l = lifetime_of(h);
   if (cards_clean_some(h) || destructors_run_one(l, CYCLE_YOUNG) || entries_prune_young_some(l))
     return true;
@@ -85,15 +79,15 @@ void young_try_deciding(pause_record *p, int64_t deadline) {
   cycle_step(p->owner, CYCLE_YOUNG, deadline);
   if (mark_has_work(h, CYCLE_YOUNG)) return;
   h->space.young_phase = YOUNG_SWEEPING;
-  precise_of(h)->young.clearing = CLEARING_NEEDED;
+
   clearing_begin(h, CYCLE_YOUNG);
-  if (!clearing_is_left(h, CYCLE_YOUNG)) precise_of(h)->young.clearing = CLEARING_DONE;
+
   barrier_configure(p->owner);
   verify_if_asked(p, "at the end of marking");
 }
 
 static bool is_settled(const ebb_heap *h) {
-  return precise_of(h)->young.clearing == CLEARING_DONE && !cards_are_left(h) &&
+  return clearing_is_done(h, CYCLE_YOUNG) && !cards_are_left(h) &&
          !entries_judged(&h->entries).block && h->space.judged_pages == NO_PAGE &&
          !lifetime_of(h)->dead_types[CYCLE_YOUNG].count;
 }

@@ -1,6 +1,7 @@
 // What only Windows has: job objects, memory that is committed, the last error, and its own ways to
 // end threads and name files.
 #include "os/win32.h"
+#include "precise/heap.h"
 
 #include "diagnostics/text_file.h"
 #include "support/support.h"
@@ -182,6 +183,27 @@ TEST(a_thread_that_ends_while_attached_is_detached) {
     assert_ok(ebb_monitor_try_enter(t, ebb_handle_get(t, locked)));
     assert_ok(ebb_monitor_exit(t, ebb_handle_get(t, locked)));
   }
+}
+
+static unsigned WINAPI end_during_a_stop(void *ready) {
+  ebb_thread *t = ebb_attach(shared_heap);
+  sem_post(ready);
+  while (claim_read(&thread_of(t)->world->claim) != CLAIM_MOVE) SwitchToThread();
+  return 0;
+}
+
+// One has the loader's lock and waits for the stop, which waits for the other.
+TEST(two_threads_may_end_while_a_stop_waits_for_them) {
+  sem_t ready;
+  sem_init(&ready, 0, 0);
+  shared_heap = ebb_heap_of(t);
+  HANDLE ids[2];
+  for (size_t i = 0; i < 2; i++)
+    ids[i] = (HANDLE)_beginthreadex(NULL, 0, end_during_a_stop, &ready, 0, NULL);
+  for (size_t i = 0; i < 2; i++) await(t, &ready);
+  ebb_collect(t, EBB_FULL);
+
+  assert_int_equal(WaitForMultipleObjects(2, ids, TRUE, INFINITE), WAIT_OBJECT_0);
 }
 
 // ---- Files

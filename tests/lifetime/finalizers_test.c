@@ -277,4 +277,29 @@ TEST_IN_EVERY_MODE("", small_objects_that_own_much_native_memory_are_collected_i
   assert_in_range(most_open, 50, 1000);
 }
 
+static void visit_short_slot(ebb_visitor *v, void *object) {
+  ebb_visit_short_weak(v, &((node *)object)->left);
+}
+static void leave_it_be(ebb_thread *, void *, void *) {}
+
+// A weak handle gives out an object that the cycle is keeping for its finalizer.
+TEST_WITH("gc_threads=0", a_short_slot_that_reads_as_cleared_stays_so) {
+  static const ebb_type holder_type = {EBB_LAYOUT(node), .trace = visit_short_slot};
+  node *early = ebb_new(t, &holder_type), *late = NULL;
+  EBB_ROOTS(t, early, late);
+  late = ebb_new(t, &holder_type);
+  early->left = new_node(t, 0);
+  ebb_handle *watch = ebb_weak_handle_new(t, early->left);
+  assert_ok(ebb_finalizer_add(t, early->left, leave_it_be, NULL));
+  ebb_run_to(t, EBB_MARK_ENDED);
+  ebb_will_change(t, late);
+  late->left = ebb_handle_get(t, watch);
+  assert_non_null(late->left);
+  bool seemed_cleared = !ebb_short_weak_load(t, &late->left);
+  assert_null(ebb_short_weak_load(t, &early->left));
+  ebb_run_to(t, EBB_EVACUATING);
+  assert_int_equal(!ebb_short_weak_load(t, &late->left), seemed_cleared);
+  assert_null(early->left);
+}
+
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -133,7 +133,8 @@ void lock(void) {
   if (UNLIKELY(!heap)) start();
   carrier *known = self_if_cached()->carrier;
   collector->carrier = known ? known : carrier_current();
-  if (UNLIKELY(!*process_is_known)) silent_fork_recover();
+  // In a true fork, an early handler of the client's finds the lock still held.
+  if (UNLIKELY(!*process_is_known) && !lock_is_nested()) silent_fork_recover();
 }
 
 void unlock(void) {
