@@ -33,7 +33,8 @@ BUILD_PACKAGES := gcc libc6-dev cmake ninja-build systemtap-sdt-dev
 TEST_PACKAGES := $(BUILD_PACKAGES) g++ clang-22 git libcmocka-dev pkg-config python3 spin guile-3.0
 READER_PACKAGES := binutils gdb valgrind npm
 CLIENT_PACKAGES := libgc-dev w3m poke nix-bin neko ecl guile-3.0
-LINT_PACKAGES := $(TEST_PACKAGES) binutils clang-format-22 clang-tidy-22 shellcheck mypy flake8 libgc-dev
+LINT_PACKAGES := $(TEST_PACKAGES) binutils clang-format-22 clang-tidy-22 shellcheck mypy flake8 libgc-dev \
+  gcc-mingw-w64-x86-64-posix
 clang_PACKAGES := libclang-rt-22-dev
 musl_PACKAGES := musl-tools
 windows_PACKAGES := gcc-mingw-w64-x86-64-posix wine wine64 lld-22 clang-tools-22

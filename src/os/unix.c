@@ -33,18 +33,17 @@ size_t os_physical_bytes(void) { return (size_t)sysconf(_SC_PHYS_PAGES) * os_pag
 #define THERE_IF_FREE 0
 #endif
 
-static word os_reserve_near(word hint, size_t bytes) {
-  void *start =
-      mmap((void *)hint, bytes, NO_ACCESS_YET, HEAP_MAPPING | (hint ? THERE_IF_FREE : 0), -1, 0);
+static word os_reserve_near(word hint, size_t bytes, int flags) {
+  void *start = mmap((void *)hint, bytes, NO_ACCESS_YET, HEAP_MAPPING | flags, -1, 0);
   return start == MAP_FAILED ? 0 : (word)start;
 }
 
-word os_reserve(size_t bytes) { return os_reserve_near(0, bytes); }
+word os_reserve(size_t bytes) { return os_reserve_near(0, bytes, 0); }
 
 // A hint never replaces a mapping. MAP_FIXED_NOREPLACE would need the same check, since older
 // kernels take it for a hint.
 bool os_reserve_at(word start, size_t bytes) {
-  word given = os_reserve_near(start, bytes);
+  word given = os_reserve_near(start, bytes, THERE_IF_FREE);
   if (given && given != start) os_unreserve(given, bytes);
   return given == start;
 }

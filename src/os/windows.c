@@ -139,10 +139,14 @@ bool os_exit_hook_set(void *value) {
 const char *os_variable(const char *name) {
   thread_memory *own = own_memory();
   wchar_t *wide_name = wide_from_utf8(name);
-  const wchar_t *value = wide_name ? _wgetenv(wide_name) : NULL;
-  free(wide_name);
+  DWORD size = wide_name ? GetEnvironmentVariableW(wide_name, NULL, 0) : 0;
+  wchar_t *value = size ? calloc(size, sizeof *value) : NULL;
+  if (value) GetEnvironmentVariableW(wide_name, value, size);
   free(own->variable);
-  return own->variable = value ? utf8_from_wide(value) : NULL;
+  own->variable = value ? utf8_from_wide(value) : NULL;
+  free(value);
+  free(wide_name);
+  return own->variable;
 }
 
 // ---- Threads

@@ -99,8 +99,7 @@ void recorder_destroy(ebb_heap *h) {
 }
 
 static bool is_locked(ebb_heap *h) {
-  return claim_read(&h->world.claim) || PEEK(h->recorder->mutex.is_held) ||
-         PEEK(h->recorder->profile.mutex.is_held);
+  return PEEK(h->recorder->mutex.is_held) || PEEK(h->recorder->profile.mutex.is_held);
 }
 
 // After the program's own exit handlers, which may yet use or destroy a heap.

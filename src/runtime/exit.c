@@ -18,6 +18,10 @@ static void forget_stacks(thread *t) {
   sleeper_settle(t);  // Under musl this is the first that is known of its end.
   thread_forget_frames(t);
   thread_forget_callbacks(t);
+  // Except under glibc, a thread that ends on a coroutine's stack stays there.
+  word here = (word)__builtin_frame_address(0);
+  if (stacks_of(t)->coroutine && (here < stacks_of(t)->low || here >= stacks_of(t)->high))
+    stacks_of(t)->high = 0;
   stacks_of(t)->coroutine = 0;
   stacks_of(t)->parked.view = (stack_view){0};
   t->checks_calls = true;

@@ -20,6 +20,7 @@ TEST_WITH("stress=1 verify=on", flat_arrays_and_flexible_members_are_traced) {
 
 TEST_WITHOUT_HEAP(a_flag_sets_options_and_a_bad_one_is_named) {
   FILE *errors = fopen("basics_test.log", "w");
+  require(errors);
   ebb_heap *heap = heap_from_flag("heap_max=64M", errors);
   assert_int_equal(ebb_heap_stats(heap).heap_max, 64 * MIB);
   ebb_heap_destroy(heap);

@@ -185,6 +185,34 @@ TEST(a_thread_that_ends_while_attached_is_detached) {
   }
 }
 
+static ULONG_PTR fiber_low, fiber_high;
+
+static void WINAPI end_on_a_fiber(void *home) {
+  GetCurrentThreadStackLimits(&fiber_low, &fiber_high);
+  SwitchToFiber(home);
+  ExitThread(0);
+}
+
+static unsigned WINAPI run_a_fiber(void *) {
+  ebb_thread *t = ebb_attach(shared_heap);
+  void *home = ConvertThreadToFiber(NULL), *fiber = CreateFiber(0, end_on_a_fiber, home);
+  SwitchToFiber(fiber);
+  ebb_coroutine_switch(t,
+                       ebb_coroutine_new(t, (void *)fiber_low, fiber_high - fiber_low, NULL, NULL));
+  SwitchToFiber(fiber);
+  return 1;
+}
+
+TEST_WITH("stacks=conservative", so_is_one_that_ends_on_a_fiber) {
+  shared_heap = ebb_heap_of(t);
+  ebb_blocking_enter(t);
+  HANDLE id = (HANDLE)_beginthreadex(NULL, 0, run_a_fiber, NULL, 0, NULL);
+  require(WaitForSingleObject(id, INFINITE) == WAIT_OBJECT_0 && CloseHandle(id));
+  ebb_blocking_leave(t);
+  assert_int_equal(ebb_heap_of(t)->world.program_threads, 1);
+  ebb_collect(t, EBB_FULL);
+}
+
 static unsigned WINAPI end_during_a_stop(void *ready) {
   ebb_thread *t = ebb_attach(shared_heap);
   sem_post(ready);
