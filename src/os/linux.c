@@ -88,7 +88,9 @@ void os_name_thread(const char *name) { pthread_setname_np(pthread_self(), name)
 
 static pthread_key_t hook_key;
 
-bool os_exit_hook_create(void (*run)(void *)) { return pthread_key_create(&hook_key, run) == 0; }
+bool os_exit_hook_create(void (*run)(void *), void (*)(void *)) {
+  return pthread_key_create(&hook_key, run) == 0;
+}
 void os_exit_hook_delete(void) { pthread_key_delete(hook_key); }
 
 bool os_exit_hook_set(void *value) {

@@ -166,7 +166,8 @@ INTERNAL void os_detach(os_thread id);
 
 // `run` is called with a thread's value as that thread ends, and again if it sets another. There is
 // one such hook. Making it and setting a value can fail. Windows holds its loader's lock meanwhile.
-INTERNAL bool os_exit_hook_create(void (*run)(void *value));
+// So there `warn` mostly comes first, before the thread queues for that lock. It must not wait.
+INTERNAL bool os_exit_hook_create(void (*run)(void *value), void (*warn)(void *value));
 INTERNAL bool os_exit_hook_set(void *value);  // NULL for no call, which cannot fail.
 INTERNAL void os_exit_hook_delete(void);
 

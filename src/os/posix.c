@@ -208,7 +208,7 @@ static thread_memory *own_memory(void) {
 
 void *os_thread_local(int which) { return own_memory()->locals[which]; }
 
-bool os_exit_hook_create(void (*run)(void *)) {
+bool os_exit_hook_create(void (*run)(void *), void (*)(void *)) {
   prepare_layer();
   return (exit_hook = run);
 }

@@ -52,6 +52,7 @@ typedef struct thread_memory {
   void *(*run)(void *), *argument;
   HANDLE spawned;
   void *exit_value;
+  bool watches_fiber;
   char *variable;
   HANDLE ending;
   struct thread_memory *next_ending;
@@ -114,7 +115,7 @@ bool os_exit_has_ended_threads(void) {
   return ask && (BOOLEAN)ask();
 }
 
-// Fibers' storage has destructors too, but those run for a fiber and not for its thread.
+// The destructor of a fiber's storage, below, misses a thread that ends on some other fiber.
 static void NTAPI on_loader_event(void *, DWORD event, void *) {
   DWORD slot = PEEK(memory_slot);
   thread_memory *own =
@@ -128,11 +129,36 @@ static void NTAPI on_loader_event(void *, DWORD event, void *) {
 __attribute__((used, section(".CRT$XLY"))) static const PIMAGE_TLS_CALLBACK loader_callback =
     on_loader_event;
 
-bool os_exit_hook_create(void (*run)(void *)) { return (exit_hook = run); }
+static DWORD fiber_slot;
+static void (*exit_warning)(void *);
+
+static void *stack_high(void) {
+  word low = 0, high = 0;
+  os_stack_bounds(&low, &high);
+  return (void *)high;
+}
+
+// A fiber that ends while it is running takes its thread with it.
+static void NTAPI on_fiber_end(void *its_stack) {
+  if (its_stack == stack_high() && own_memory()->exit_value) exit_warning(own_memory()->exit_value);
+}
+
+bool os_exit_hook_create(void (*run)(void *), void (*warn)(void *)) {
+  own_memory();  // The module must stay loaded from here on.
+  exit_hook = run;
+  exit_warning = warn;
+  return (fiber_slot = FlsAlloc(on_fiber_end)) != FLS_OUT_OF_INDEXES;
+}
+
 void os_exit_hook_delete(void) {}
 
+// The fiber's storage is set only once, since it may be gone by the time that the hook runs.
 bool os_exit_hook_set(void *value) {
-  own_memory()->exit_value = value;
+  KEEPING_LAST_ERROR;
+  thread_memory *own = own_memory();
+  if (value && !own->watches_fiber && !(own->watches_fiber = FlsSetValue(fiber_slot, stack_high())))
+    return false;
+  own->exit_value = value;
   return true;
 }
 

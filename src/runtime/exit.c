@@ -27,10 +27,15 @@ static void forget_stacks(thread *t) {
   t->checks_calls = true;
 }
 
-static void park_for_good(carrier *c) {
+static void stop_running_for_good(void *own_carrier) {
+  carrier *c = own_carrier;
   unwatch_for_unwinding(c);
   if (c->state == THREAD_RUNNING) FOR_EACH_ACTIVE(t, c) forget_stacks(t);
   carrier_park(c);
+}
+
+static void park_for_good(carrier *c) {
+  stop_running_for_good(c);
   carrier_recall_all(c);
   FOR_EACH_ACTIVE(t, c) {
     claim_take(&t->world->claim);
@@ -80,7 +85,9 @@ void exit_unwatch_if_unused(carrier *c) {
 
 static bool has_exit_key;
 
-static void make_exit_key(void) { has_exit_key = os_exit_hook_create(on_thread_exit); }
+static void make_exit_key(void) {
+  has_exit_key = os_exit_hook_create(on_thread_exit, stop_running_for_good);
+}
 
 bool exit_key_create(void) {
   static once first;

@@ -125,6 +125,7 @@ TEST_WITH("gc_threads=0", an_array_may_be_longer_than_a_long_can_count) {
   size_t length = ((size_t)1 << 32) + 5;
   char *bytes = ebb_new_array(t, &ebb_bytes_type, length);
   if (!bytes && stats_of(t).heap_max < 2 * length) skip();
+  require(bytes);
   EBB_ROOTS(t, bytes);
   bytes[length - 1] = 7;
   ebb_collect(t, EBB_FULL);
