@@ -5,3 +5,4 @@ set(CMAKE_EXE_LINKER_FLAGS -static CACHE STRING "")
 # Debian's Wine now and then finds an address that it needs taken, unless they are not random.
 set(CMAKE_CROSSCOMPILING_EMULATOR setarch -R /usr/lib/wine/wine64 CACHE STRING "")
 set(EBB_HOST_TESTS OFF CACHE BOOL "")
+set(EBB_TEST_TIMEOUT 300 CACHE STRING "")  # Wine is slow at threads and at virtual memory.

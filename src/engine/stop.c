@@ -72,6 +72,16 @@ static bool is_still_jammed(world *w) {
 
 typedef enum { HAS_STOPPED, MUST_GIVE_UP, MUST_START_AGAIN } stop_result;
 
+// The late thread may want the lock under which an exit hook waits for the claim. False if there
+// has been a pause meanwhile, which may have made the caller dormant.
+static bool lend_claim(world *w) {
+  uint64_t pauses = heap_of_world(w)->pause_number;
+  claim_release(&w->claim);
+  os_nap(RESPITE_NS);
+  claim_take(&w->claim);
+  return heap_of_world(w)->pause_number == pauses;
+}
+
 // The stopper itself may hold the lock, and can go on for a while if its pause can wait.
 static stop_result give_respite(world *w, const stop_attempt *stop) {
   claim_purpose purpose = stop->purpose;
@@ -79,12 +89,7 @@ static stop_result give_respite(world *w, const stop_attempt *stop) {
     POKE(w->respite_end, os_now() + RESPITE_NS);
     return MUST_GIVE_UP;
   }
-  if (EXIT_HOOK_HOLDS_A_LOCK) {  // The late thread may want it, and the hook wants the claim.
-    claim_release(&w->claim);
-    os_nap(RESPITE_NS);
-    claim_take(&w->claim);
-    return MUST_GIVE_UP;
-  }
+  if (EXIT_HOOK_HOLDS_A_LOCK && !lend_claim(w)) return MUST_GIVE_UP;
   claim_set(&w->claim, CLAIM_LOCK);
   (void)WAIT_UNTIL(&w->arrivals, must_give_way(w, purpose), os_now() + RESPITE_NS);
   world_ask_to_stop(w, purpose);
