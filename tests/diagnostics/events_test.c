@@ -124,6 +124,7 @@ typedef struct {
   sem_t is_running;
   tally seen;
   int id;
+  sem_t may_end;
   char log_meanwhile[512];
 } latecomer;
 
@@ -136,16 +137,19 @@ static void dawdle(ebb_thread *t, void *data) {
   while (!PEEK(late->seen.counts[EBB_EVENT_LATE])) sched_yield();
   FILE *log = fopen(LOG, "r");
   require(log && fgets(late->log_meanwhile, sizeof late->log_meanwhile, log) && fclose(log) == 0);
+  await(t, &late->may_end);  // A thread that has ended has no name.
 }
 
 TEST_WITH("pause=10ms gc_threads=0 log=" LOG,
           a_late_thread_is_named_while_it_is_awaited_and_afterwards) {
   latecomer late = {0};
   sem_init(&late.is_running, 0, 0);
+  sem_init(&late.may_end, 0, 0);
   ebb_on_event(ebb_heap_of(t), count_event, &late.seen);
   worker *other = start_worker(t, dawdle, &late);
   await(t, &late.is_running);
   ebb_collect(t, EBB_YOUNG);
+  sem_post(&late.may_end);
   join_worker(t, other);
   ebb_on_event(ebb_heap_of(t), NULL, NULL);
   char named[128];
