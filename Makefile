@@ -41,7 +41,8 @@ windows_PACKAGES := gcc-mingw-w64-x86-64-posix wine wine64 lld-22 clang-tools-22
 aarch64_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
 CONFIGURE := cmake -S . --log-level=WARNING
-CTEST := ctest --output-on-failure --no-tests=error -j $(CMAKE_BUILD_PARALLEL_LEVEL) -R '$(TESTS)'
+# One more than there are cores, since several tests mostly sleep.
+CTEST := ctest --output-on-failure --no-tests=error -j $$(($(CMAKE_BUILD_PARALLEL_LEVEL) + 1)) -R '$(TESTS)'
 
 .PHONY: all run test $(FLAVORS:%=test-%) install amalgamation bench lint clean cross
 .PHONY: soak mixes fuzz scale mutants coverage
