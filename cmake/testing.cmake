@@ -49,7 +49,7 @@ endif()
 if(WIN32)
   set(EBB_LEFT_OUT "heap/sharing|host/(fork|files)|reliability/(limits|faults)")
 elseif(APPLE)  # Its linker has no --wrap.
-  set(EBB_LEFT_OUT "heap/sharing|host/(fork|windows)|reliability/(limits|faults|mix)")
+  set(EBB_LEFT_OUT "heap/sharing|host/(fork|windows)|reliability/(limits|faults|mix|tight_map)")
 else()
   set(EBB_LEFT_OUT "host/windows")
 endif()

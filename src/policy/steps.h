@@ -63,10 +63,17 @@ enum {
   PLACES_PER_POLL = 256,  // Of a rebuild, so that it delays no pause.
 };
 
-// Too full to search quickly, or mostly left over from dead keys. The spare ones save a small map
-// from shrinking after every cycle.
-static inline bool weak_map_is_misfit(size_t places, size_t filled, size_t live) {
-  return 4 * filled > 3 * places || places > 32 * live + 64 * KIB;
+// How many more of a weak map's places may be filled.
+static inline size_t weak_map_vacancies(size_t places, size_t filled) {
+  return places / 4 * 3 - filled;
+}
+// The same with no room for a new array. Too few would not pay for the purge that found them.
+static inline size_t weak_map_vacancies_when_short(size_t places, size_t empty) {
+  return empty < places / 16 ? 0 : empty / 2;
+}
+// The spare places save a small map from shrinking after every cycle.
+static inline bool weak_map_is_oversized(size_t places, size_t live) {
+  return places > 32 * live + 64 * KIB;
 }
 
 // ---- Time

@@ -168,7 +168,7 @@ static void take_out_of_map(thread *t, map_entry *e, word key) {
   (void)identity_hash_find(t, key, &hash);
   for (size_t i = hash & mask; (there = LOAD_ACQUIRE(places[i])); i = (i + 1) & mask) {
     if (there != &e->ephemeron) continue;
-    STORE_RELEASE(places[i], map_tombstone());
+    (void)SEQ_CAS(places[i], there, map_tombstone());  // Or a writer has taken the place.
     break;
   }
   COUNT(e->map->cleared, 1);

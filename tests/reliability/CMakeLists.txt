@@ -1,5 +1,6 @@
 file(GLOB tests CONFIGURE_DEPENDS *_test.c)
 ebb_add_cmocka_tests(${tests})
+ebb_wrap(reliability_tight_map_test weak_read)
 
 file(GLOB model CONFIGURE_DEPENDS model/*.c)
 add_library(ebb_model OBJECT ${model})

@@ -1,0 +1,64 @@
+// A weak map in a heap that has no room for a second table.
+#include "precise/lifetime.h"
+
+#include "reliability/wrap.h"
+#include "support/support.h"
+
+#define TIGHT "heap_max=4M"
+enum { KEYS = 22000, TABLE_LENGTH = 65536 };  // That of the table which it would like next.
+
+static ebb_weak_map *map;
+static node **keys;
+static void *ballast;
+static uint64_t seed;
+
+static void fill_map(ebb_thread *t) {
+  skip_if_sanitized();
+  map = NULL, keys = NULL, ballast = NULL;
+  require(!ebb_root_add(t, &map) && !ebb_root_add(t, &keys) && !ebb_root_add(t, &ballast));
+  map = ebb_weak_map_new(t);
+  keys = new_numbered_nodes(t, KEYS);
+  for (size_t i = 0; i < KEYS; i++) assert_ok(ebb_weak_map_put(t, map, keys[i], keys[i]));
+  ballast = new_bytes(t, 500 * KIB);
+  assert_null(ebb_new_array(t, &ebb_refs_type, TABLE_LENGTH));
+  seed = 1;
+}
+
+// All but the first.
+static void replace_keys(ebb_thread *t, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    node *key = new_node(t, i), **place = &keys[1 + random_below(&seed, KEYS - 1)];
+    require(ebb_weak_map_get(t, map, *place) == *place);
+    ebb_store(t, place, key);
+    assert_ok(ebb_weak_map_put(t, map, key, key));
+  }
+}
+
+TEST_WITH(TIGHT, it_goes_on_taking_keys_in_place_of_those_that_die) {
+  fill_map(t);
+  replace_keys(t, 6 * KEYS);
+  ebb_collect(t, EBB_FULL);
+  assert_int_equal(ebb_weak_map_count(t, map), KEYS);
+}
+
+// A search reads the key of each entry that it passes. A writer may do anything between two.
+static _Thread_local size_t reads_until_writer;
+
+WRAP(word, weak_read, (thread * t, const word *slot, bool keeps)) {
+  word key = REAL(weak_read)(t, slot, keeps);
+  if (reads_until_writer && --reads_until_writer == 0) replace_keys(&t->fast, KEYS);
+  return key;
+}
+
+TEST_WITH(TIGHT " moving=off", a_reader_finds_an_entry_that_moves_during_its_search) {
+  fill_map(t);
+  for (size_t interrupted = 0; interrupted < 4; reads_until_writer = 0) {
+    ebb_store(t, &keys[0], new_node(t, 0));
+    assert_ok(ebb_weak_map_put(t, map, keys[0], keys[0]));
+    reads_until_writer = 6;
+    assert_ptr_equal(ebb_weak_map_get(t, map, keys[0]), keys[0]);
+    interrupted += !reads_until_writer;
+  }
+}
+
+int main(int argc, char **argv) { return run_all_tests(argc, argv); }
