@@ -49,6 +49,11 @@ static inline bool blocks_are_scarce(size_t footprint, size_t limit) {
 // For one allocation, while other threads take the room that is made.
 enum { LAST_RESORTS_MOST = 64 };
 
+// What a last resort frees at least, if it can, when so many have come just before it.
+static inline size_t blocks_to_spare_after(unsigned resorts) {
+  return ((size_t)1 << size_min(resorts, 32)) - 1;
+}
+
 // A heap is full when live data leaves less than this of it. A program would then spend nearly all
 // its time collecting, so it is better told.
 static inline bool heap_is_brimming(size_t live, size_t limit) { return live > limit - limit / 32; }

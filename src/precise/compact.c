@@ -1,7 +1,7 @@
 // Compaction, in the pause that has just held a whole full cycle. The emptiest pages of each size
 // move into the free cells of the others, which needs no spare room. Pages whose tails are wasted
 // move too, into blocks that are lent past the limit if need be. Then every slot is updated. A page
-// that keeps something gives up the blocks that it no longer needs.
+// that keeps something gives up the blocks that it no longer needs, or leaves that to room.c.
 //
 // Invariant: marks are clear before and after. Meanwhile they say what a stack may point into.
 #include "precise/move.h"
@@ -158,7 +158,10 @@ void compact(pause_record *p) {
   if (s->may_move) move_and_update(p);
   space_forget_lists(s);
   FOR_EACH_PAGE(each, s) {
-    if (s->pages[each].size_class) page_split(s, each);
+    if (p->cause == CAUSE_FULL_HEAP && s->pages[each].cell_bytes > EBB_SMALL_MAX)
+      page_file(s, each, true);  // See split_for_room.
+    else if (s->pages[each].size_class)
+      page_split(s, each);
   }
   blocks_lend(s, 0);
   // Delivering references has dirtied some, and their pages may be gone. Nothing is young.

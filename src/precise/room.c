@@ -11,12 +11,32 @@ typedef struct {
   size_t live;
 } resort_outcome;
 
+// A page of large cells that is split loses part of a block at each cut, for as long as its cells
+// are in use, and those losses add up. So no more are split than it takes, unless that keeps
+// proving too little.
+static void split_for_room(ebb_heap *h, room_wanted wanted) {
+  space *s = &h->space;
+  size_t spare = blocks_to_spare_after(precise_of(h)->resorts_in_a_row++);
+  bool is_enough = blocks_allowed(s) >= spare && wanted.has_room(s, wanted.request);
+  space_forget_lists(s);
+  FOR_EACH_PAGE(p, s) {
+    const page *each = &s->pages[p];
+    if (is_enough || each->cell_bytes <= EBB_SMALL_MAX || each->old_count == each->cell_count) {
+      page_file(s, p, true);
+      continue;
+    }
+    page_split(s, p);
+    is_enough = blocks_allowed(s) >= spare && wanted.has_room(s, wanted.request);
+  }
+}
+
 static resort_outcome last_resort(thread *t, room_wanted wanted) {
   ebb_heap *h = t->heap;
   pause_record p;
   if (!pause_begin(&p, t, CAUSE_FULL_HEAP)) return (resort_outcome){.live = SIZE_MAX};
   size_t due = lifetime_of(h)->due.count;
   collect_and_compact(&p, true);
+  split_for_room(h, wanted);
   resort_outcome outcome = {wanted.has_room(t->space, wanted.request),
                             lifetime_of(h)->due.count > due, h->stats.live_bytes + entry_bytes(h)};
   pause_end(&p);
@@ -111,7 +131,10 @@ static word take_after_collecting(thread *t, room_wanted wanted) {
   if (h->space.phase == PHASE_IDLE) entries_trim(t);
   unsigned *stalls = &precise_of(h)->brimming_stalls;
   POKE(*stalls, h->space.is_full ? PEEK(*stalls) + 1 : 0);
-  if ((taken = take_unless_thrashing(t, wanted, false))) return taken;
+  if ((taken = take_unless_thrashing(t, wanted, false))) {
+    POKE(precise_of(h)->resorts_in_a_row, 0);
+    return taken;
+  }
   taken = take_in_turn(t, wanted);
   if (!taken) POKE(*stalls, 0);  // What room there is, the program may use to deal with that.
   return taken;

@@ -158,26 +158,51 @@ TEST_IN_EVERY_MODE(LIMITED, a_heap_three_quarters_live_keeps_running) {
   assert_in_range(committed_by_choice(t), 0, HEAP_MIB * MIB);
 }
 
-// Poor pages and borrowed cells would pile up, a few in each cycle.
-TEST_WITH("heap_max=16M", it_stays_85_percent_live_while_objects_of_every_size_come_and_go) {
+static void churn_at_85_percent(ebb_thread *t, size_t largest, size_t count) {
   enum { PLACES = 8192 };
-  skip_if_sanitized();
+  size_t most = stats_of(t).heap_max / 100 * 85;
   char **table = new_refs(t, PLACES);
   EBB_ROOTS(t, table);
   uint64_t seed = 1;
-  for (size_t i = 0, live = PLACES * sizeof *table; i < 100000; i++) {
-    size_t bytes = 16 + random_below(&seed, 760) * 8, place = 0;
+  for (size_t i = 0, live = PLACES * sizeof *table; i < count; i++) {
+    size_t bytes = 16 + random_below(&seed, largest / 8 - 1) * 8, place = 0;
     do {
       place = random_below(&seed, PLACES);
-      if (!table[place] || live + bytes <= 16 * MIB / 100 * 85) continue;
+      if (!table[place] || live + bytes <= most) continue;
       live -= 8 + ebb_length(table[place]);
       ebb_store(t, &table[place], NULL);
-    } while (table[place] || live + bytes > 16 * MIB / 100 * 85);
+    } while (table[place] || live + bytes > most);
     ebb_store(t, &table[place], new_bytes(t, bytes - 8));
     live += bytes;
   }
   assert_true(stats_of(t).moved_bytes > 0);
-  assert_in_range(committed_by_choice(t), 0, 16 * MIB);
+  assert_in_range(committed_by_choice(t), 0, stats_of(t).heap_max);
+}
+
+// Poor pages and borrowed cells would pile up, a few in each cycle.
+TEST_WITH("heap_max=16M", it_stays_85_percent_live_while_objects_of_every_size_come_and_go) {
+  skip_if_sanitized();
+  churn_at_85_percent(t, 6088, 100000);
+}
+
+// So would the blocks' ends that splitting their pages wastes.
+TEST_WITH(LIMITED, so_it_does_if_most_are_too_large_to_move) {
+  skip_if_sanitized();
+  churn_at_85_percent(t, 16000, 80000);
+}
+
+// The room is all between survivors of another size, whose pages must be split.
+TEST_WITH(LIMITED, last_resorts_that_come_in_a_row_each_make_more_room) {
+  block *list = NULL, *others = NULL;
+  EBB_ROOTS(t, list, others);
+  fill(t, &list, 14000, 14000);
+  size_t count = 0;
+  for (block *kept = list; kept && kept->next; kept = kept->next)
+    if (++count % 4 == 0) ebb_store(t, &kept->next, kept->next->next);
+  ebb_collect(t, EBB_FULL);
+  uint64_t before = stats_of(t).last_resorts;
+  assert_true(fill(t, &others, 1000, 1000) > MIB);
+  assert_in_range(stats_of(t).last_resorts - before, 1, 20);
 }
 
 static void fill_and_drop(ebb_thread *t, void *) {
