@@ -51,6 +51,7 @@ typedef enum {
   DELAY_BY_FINALIZERS,
   DELAY_BY_DESCRIPTORS,
   DELAY_BY_TRACING,
+  DELAY_BY_CLEARING,
 } delay_cause;
 
 // What a library adds to the engine. All but the first three may be left out.

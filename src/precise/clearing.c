@@ -157,12 +157,15 @@ bool short_slot_is_doomed(thread *t, word object) {
     return true;
   WITHOUT_CANCELLATION;
   BUSY(t);
+  int64_t start = os_now();
   long_work_begin(&h->world);
   for (cycle_kind kind = 0; kind < CYCLE_KINDS; kind++) {
     for (unsigned waits = 0; has_decided(t->space, kind) && !clearing_is_done(h, kind);)
       if (clearing_do_some(t, kind, false) == CLEARED_BY_ANOTHER) os_back_off(waits++);
   }
   long_work_end(&h->world);
+  int64_t ns = os_now() - start;
+  if (ns >= TRACING_DELAY_LEAST_NS) count_delay(h, DELAY_BY_CLEARING, ns);
   return false;
 }
 

@@ -164,7 +164,8 @@ static void on_delay(ebb_heap *h, delay_cause why, int64_t ns) {
                                        [DELAY_BY_FULL_HEAP] = "full heap",
                                        [DELAY_BY_FINALIZERS] = "finalizer backlog",
                                        [DELAY_BY_DESCRIPTORS] = "few descriptors left",
-                                       [DELAY_BY_TRACING] = "ebb_will_change"};
+                                       [DELAY_BY_TRACING] = "ebb_will_change",
+                                       [DELAY_BY_CLEARING] = "ebb_short_weak_load"};
   int64_t now = os_now();
   ebb_event e = event_new(EBB_EVENT_DELAY, causes[why], now - ns, now);
   type_blame blamed = type_blamed_since(h, e.start_ns);

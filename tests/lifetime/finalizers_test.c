@@ -281,10 +281,10 @@ static void visit_short_slot(ebb_visitor *v, void *object) {
   ebb_visit_short_weak(v, &((node *)object)->left);
 }
 static void leave_it_be(ebb_thread *, void *, void *) {}
+static const ebb_type holder_type = {EBB_LAYOUT(node), .trace = visit_short_slot};
 
 // A weak handle gives out an object that the cycle is keeping for its finalizer.
 TEST_WITH("gc_threads=0", a_short_slot_that_reads_as_cleared_stays_so) {
-  static const ebb_type holder_type = {EBB_LAYOUT(node), .trace = visit_short_slot};
   node *early = ebb_new(t, &holder_type), *late = NULL;
   EBB_ROOTS(t, early, late);
   late = ebb_new(t, &holder_type);
@@ -300,6 +300,26 @@ TEST_WITH("gc_threads=0", a_short_slot_that_reads_as_cleared_stays_so) {
   ebb_run_to(t, EBB_EVACUATING);
   assert_int_equal(!ebb_short_weak_load(t, &late->left), seemed_cleared);
   assert_null(early->left);
+}
+
+TEST_WITH("gc_threads=0", a_load_that_does_much_clearing_counts_as_a_hold_up) {
+  node **holders = new_refs(t, 100000), *kept = NULL;
+  EBB_ROOTS(t, holders, kept);
+  kept = new_node(t, 0);
+  for (size_t i = 0; i < ebb_length(holders); i++) {
+    node *holder = ebb_new(t, &holder_type);
+    holder->left = kept;
+    ebb_store(t, &holders[i], holder);
+  }
+  ebb_collect(t, EBB_FULL);
+  ebb_handle *watch = ebb_weak_handle_new(t, kept);
+  assert_ok(ebb_finalizer_add(t, kept, leave_it_be, NULL));
+  kept = NULL;
+  ebb_run_to(t, EBB_MARK_ENDED);
+  assert_non_null(ebb_handle_get(t, watch));
+  uint64_t before = stats_of(t).pause_count;
+  assert_null(ebb_short_weak_load(t, &holders[0]->left));
+  assert_int_equal(stats_of(t).pause_count, before + 1);
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }
