@@ -161,7 +161,8 @@ static bool collect_as_asked(thread *t, ebb_collection kind) {
   return true;
 }
 
-static NOINLINE void collect_on_clean_stack(thread *t, ebb_collection kind) {
+static NOINLINE void collect_on_clean_stack(ebb_thread *self, ebb_collection kind) {
+  thread *t = thread_of(self);
   check_call(t, NULL, "ebb_collect");
   if ((unsigned)kind > EBB_LAST_RESORT)
     die("ebb_collect was given %d, which is not an ebb_collection", (int)kind);
@@ -177,7 +178,7 @@ void ebb_collect(ebb_thread *self, ebb_collection kind) {
     [[maybe_unused]] volatile word dead[THREAD_VIEW_WORDS];
     for (size_t i = 0; i < THREAD_VIEW_WORDS; i++) dead[i] = 0;
   }
-  collect_on_clean_stack(thread_of(self), kind);
+  TAIL_CALL collect_on_clean_stack(self, kind);
 }
 
 // Native memory counts towards a young cycle as cells do, and a thread that can pays for it.

@@ -240,6 +240,23 @@ BESIDE_TEST("", large_cells_that_were_freed_during_a_cycle_are_room_though_colle
   assert_non_null(GC_malloc_atomic(30 * MIB));
 }
 
+// The descriptor that it inherits reports on its parent, which has written nothing.
+BESIDE_TEST("", a_child_that_no_fork_handler_ran_for_does_not_take_its_parents_writes_for_its_own) {
+  int status = -1;
+  start_by_hand();
+  holder = GC_malloc(MIB);
+  place = 70000;
+  GC_set_full_freq(0);
+  mark_all_but_the_last_pause();
+  pid_t child = _Fork();
+  if (!child) {
+    leave_no_trace(store_new_object);
+    finish_cycle();
+    _exit(!strchr(watched(), 'a'));
+  }
+  require(waitpid(child, &status, 0) == child && status == 0);
+}
+
 // Each child starts at another point of a cycle, with a marker at work.
 BESIDE_TEST("", a_child_that_no_fork_handler_ran_for_keeps_its_objects_and_its_parents) {
   require(setenv("EBB_OPTIONS", "pause=100us gc_threads=1", 1) == 0);
