@@ -72,6 +72,10 @@ static bool is_still_jammed(world *w) {
 
 typedef enum { HAS_STOPPED, MUST_GIVE_UP, MUST_START_AGAIN } stop_result;
 
+// Where any late thread may want a lock, slow ones that want none would never all be stopped at
+// once. So each respite there is twice as long as the last, and so is the wait before it.
+static int64_t stretched(const world *w, int64_t ns) { return ns << w->respites; }
+
 // The late thread may want the lock under which an exit hook waits for the claim. False if there
 // has been a pause meanwhile, which may have made the caller dormant.
 static bool lend_claim(world *w) {
@@ -83,15 +87,18 @@ static bool lend_claim(world *w) {
 }
 
 // The stopper itself may hold the lock, and can go on for a while if its pause can wait.
-static stop_result give_respite(world *w, const stop_attempt *stop) {
+static stop_result give_respite(world *w, stop_attempt *stop) {
   claim_purpose purpose = stop->purpose;
+  int64_t length = stretched(w, RESPITE_NS);
+  if (!WAITS_CAN_BE_SEEN && w->respites < RESPITE_DOUBLINGS_MOST) w->respites++;
+  stop->next_respite = w->late_ns + length + stretched(w, RESPITE_EVERY_NS);
   if (stop->can_wait) {
-    POKE(w->respite_end, os_now() + RESPITE_NS);
+    POKE(w->respite_end, os_now() + length);
     return MUST_GIVE_UP;
   }
   if (EXIT_HOOK_HOLDS_A_LOCK && !lend_claim(w)) return MUST_GIVE_UP;
   claim_set(&w->claim, CLAIM_LOCK);
-  (void)WAIT_UNTIL(&w->arrivals, must_give_way(w, purpose), os_now() + RESPITE_NS);
+  (void)WAIT_UNTIL(&w->arrivals, must_give_way(w, purpose), os_now() + length);
   world_ask_to_stop(w, purpose);
   return MUST_START_AGAIN;
 }
@@ -123,7 +130,8 @@ static stop_result await_stopped(world *w, const thread *t, stop_attempt *stop) 
 
 static bool stop_all(world *w, claim_purpose purpose, bool can_wait, int64_t patience) {
   world_check_whole(w);
-  stop_attempt stop = {purpose, can_wait, patience, os_now(), FIRST_COMPLAINT_NS, RESPITE_EVERY_NS};
+  stop_attempt stop = {purpose,  can_wait,           patience,
+                       os_now(), FIRST_COMPLAINT_NS, stretched(w, RESPITE_EVERY_NS)};
   w->late_ns = 0;
   carrier_current()->stop_was_jammed = false;
   if (must_give_up(w, &stop) || is_still_jammed(w)) return false;
@@ -133,7 +141,7 @@ static bool stop_all(world *w, claim_purpose purpose, bool can_wait, int64_t pat
     if (result == MUST_GIVE_UP) return false;
     t = result == MUST_START_AGAIN ? w->threads : t->next;
   }
-  w->jammed_since = 0;
+  w->jammed_since = w->respites = 0;
   return true;
 }
 

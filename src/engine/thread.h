@@ -46,6 +46,7 @@ typedef struct world {
   unsigned stopped_threads;  // Those of them that the last stop found running.
   int late_thread;           // The last to reach the last stop,
   int64_t late_ns;           // and how long that took.
+  unsigned respites;         // In a row, since the last stop that succeeded.
   int64_t respite_end;       // Until then, a pause that can wait does.
 
   int64_t jammed_since;  // When a stop first found that thread waiting to fork, or 0.

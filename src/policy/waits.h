@@ -12,6 +12,7 @@
 // A late thread that sleeps on a lock may need one of the stopped ones to run.
 #define RESPITE_EVERY_NS (100 * MILLISECOND)
 #define RESPITE_NS MILLISECOND
+enum { RESPITE_DOUBLINGS_MOST = 16 };
 // A program that allocates ends a phase sooner than this, and without having to be woken.
 #define WORKER_DEFERENCE_NS (500 * MICROSECOND)
 #define WORKER_RETRY_NS (100 * MICROSECOND)  // After a stop that it gave up. It doubles each time.

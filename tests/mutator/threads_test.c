@@ -1,5 +1,6 @@
 // Attaching, safepoints and blocking regions, with many threads on one heap.
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "support/support.h"
 
@@ -220,6 +221,27 @@ TEST(a_thread_allocates_on_while_another_sleeps_on_its_lock_outside_a_blocking_r
   pthread_mutex_unlock(&hosts_lock);
   join_worker(t, waiter);
   assert_true(stats_of(t).pause_count > 0);
+}
+
+static atomic_bool dawdlers_may_end;
+
+static void dawdle(ebb_thread *t, void *turns) {
+  static atomic_uint started;
+  unsigned gap_ms = 310 + 110 * started++;
+  for (sem_post(turns); !dawdlers_may_end; ebb_safepoint(t)) usleep(gap_ms * 1000);
+}
+
+// They are never all at a safepoint within the time between two first respites.
+TEST(threads_whose_safepoints_are_far_apart_are_stopped_in_the_end) {
+  sem_t ready;
+  worker *dawdlers[5];
+  sem_init(&ready, 0, 0);
+  for (size_t i = 0; i < COUNT_OF(dawdlers); i++) dawdlers[i] = start_worker(t, dawdle, &ready);
+  for (size_t i = 0; i < COUNT_OF(dawdlers); i++) await(t, &ready);
+  ebb_collect(t, EBB_COMPACT);
+  dawdlers_may_end = true;
+  for (size_t i = 0; i < COUNT_OF(dawdlers); i++) join_worker(t, dawdlers[i]);
+  assert_int_equal(stats_of(t).compactions, 1);
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }
