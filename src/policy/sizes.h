@@ -88,8 +88,25 @@ static inline bool page_is_worth_emptying(size_t live_cells, size_t cells) {
   return 8 * live_cells <= 5 * cells;
 }
 
+// How often a size's pages are wanted, counted in pages of any size that are handed out.
+typedef struct {
+  uint32_t last, usual_gap;
+} size_demand;
+
+static inline size_demand demand_after_handout(size_demand d, uint32_t now) {
+  return (size_demand){now, (uint32_t)(((uint64_t)d.usual_gap * 3 + (now - d.last) + 3) / 4)};
+}
+static inline bool demand_has_ended(size_demand d, uint32_t now) {
+  return (now - d.last) / 8 > d.usual_gap;
+}
+
 static inline bool room_is_worth_listing(size_t room, size_t page_bytes) {
   return room * ROOM_LISTED_PARTS >= page_bytes;
+}
+
+// Under libgc, of the free cells that are left when a collection comes.
+static inline bool room_is_stranded(size_t room, size_t heap_bytes) {
+  return room > heap_bytes / 8 + 4 * MIB;
 }
 
 static inline bool entries_are_worth_packing(size_t count, size_t capacity, bool is_short) {

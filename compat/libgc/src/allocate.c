@@ -77,7 +77,9 @@ static bool buffer_restock(supply *b, unsigned kind, size_t bytes) {
   if (looks_first && take_freed_or_listed(b, kind, size_class)) return true;
   bool has_collected = collect_if_due(page_bytes_after(bytes, b->holes.growth));
   if ((has_collected || !looks_first) && take_freed_or_listed(b, kind, size_class)) return true;
-  if (!may_grow(page_bytes_after(bytes, b->holes.growth))) b->holes.growth = 0;
+  // Nothing moves, so one survivor keeps its whole page from the other sizes.
+  if (cells.is_scattered || !may_grow(page_bytes_after(bytes, b->holes.growth)))
+    b->holes.growth = 0;
   return may_grow(page_bytes_after(bytes, b->holes.growth)) &&
          load_page(&b->holes, kind, size_class, PAGE_NEW);
 }

@@ -61,6 +61,7 @@ void cells_begin_sweep(bool is_short) {
   cells.judged_bytes = cells.space->swept_live_bytes + cells.taken_bytes;
   cells.scanned.cells = cells.taken_bytes = 0;
   spin_lock(&cells.space->lock);
+  cells.is_scattered = room_is_stranded(cells.space->listed_bytes, space_footprint(cells.space));
   sweep_begin(cells.space, is_short);
   spin_unlock(&cells.space->lock);
 }

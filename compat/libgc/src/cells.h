@@ -84,6 +84,7 @@ typedef struct {
   size_t judged_bytes;    // and all that was live or taken before that.
   size_t reclaimed_bytes, reclaimed_before;  // By the last sweep, and by the others.
   size_t freed_before;                       // By GC_free, before the last collection.
+  bool is_scattered;  // Much of the room between survivors went unused, from one sweep to the next.
 } cell_heap;
 extern INTERNAL cell_heap cells;
 

@@ -55,6 +55,22 @@ CLIENT_TEST(nor_do_chains_of_ordered_ones_pile_up) {
   assert_in_range(GC_get_obtained_from_os_bytes(), 1, 32 * MIB);
 }
 
+// Each size fills 8 MiB, and leaves a survivor in every 40 KiB.
+CLIENT_TEST(scattered_survivors_keep_little_from_other_sizes) {
+  static void *survivors[8192];
+  size_t count = 0;
+  for (size_t bytes = 32; bytes < 512; bytes += 16, root = NULL) {
+    void **batch = root = GC_malloc(8 * MIB / bytes * sizeof *batch);
+    for (size_t i = 0; i < 8 * MIB / bytes; i++) {
+      batch[i] = GC_malloc(bytes - 8);
+      if (i % (40 * KIB / bytes) == 0) survivors[count++] = batch[i];
+    }
+    memset(batch, 0, 8 * MIB / bytes * sizeof *batch);
+  }
+  GC_reachable_here(survivors);
+  assert_in_range(GC_get_obtained_from_os_bytes(), 1, 90 * MIB);
+}
+
 CLIENT_TEST(the_records_of_links_count_as_allocation) {
   for (size_t i = 0; i < 500000; i++) {
     void **slot = GC_malloc_atomic(8);
