@@ -47,7 +47,7 @@ endif()
 
 # Tests of what only some systems have.
 if(WIN32)
-  set(EBB_LEFT_OUT "heap/sharing|host/(fork|files)|reliability/(limits|faults)")
+  set(EBB_LEFT_OUT "heap/sharing|host/fork")
 elseif(APPLE)  # Its linker has no --wrap.
   set(EBB_LEFT_OUT "heap/sharing|host/(fork|windows)|reliability/(limits|faults|mix|tight_map)")
 else()

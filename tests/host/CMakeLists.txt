@@ -4,6 +4,9 @@ ebb_add_cmocka_tests(${sources})
 # ASan goes on guarding the frames that a cancellation has jumped out of.
 set_source_files_properties(exit_test.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
 ebb_wrap(host_fork_test carrier_resume)
+if(WIN32)
+  target_link_libraries(host_windows_test PRIVATE ebb_refusing_system)
+endif()
 
 if(EBB_HOST_TESTS)
   ebb_add_cmocka_tests(unwinding_test.cc)

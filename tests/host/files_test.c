@@ -3,8 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
+#ifndef _WIN32
+#include <sys/socket.h>
+#endif
 
 #include "diagnostics/text_file.h"
 #include "support/support.h"
@@ -14,26 +16,26 @@
 static const char *log_path;
 
 static void log_beside_the_host(ebb_thread *t) {
-  require(freopen(APP_LOG, "a", stderr) && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0);
+  send_output_to(APP_LOG);
   require(fputs("before\n", stderr) >= 0 && fflush(stderr) == 0);
   require(ebb_log_to(ebb_heap_of(t), log_path) == EBB_OK);
   ebb_collect(t, EBB_YOUNG);
   require(fputs("after\n", stderr) >= 0 && fflush(stderr) == 0);
 }
 
-TEST_WITHOUT_HEAP(a_log_adds_to_the_hosts_own_output_by_whatever_name) {
-  static const char *const names[] = {"stderr",          "STDOUT",      "-",
-                                      "/dev/stderr",     "/dev/stdout", "/dev/fd/2",
-                                      "/proc/self/fd/1", APP_LOG};
-  for (size_t i = 0; i < COUNT_OF(names); i++) {
-    log_path = names[i];
-    output_of_succeeding("pause=none", log_beside_the_host);
-    const char *text = take_text(APP_LOG);
-    assert_true(strncmp(text, "before\n[ebb ", 12) == 0);
-    assert_contains(text, "ms\nafter\n[ebb ");
-    assert_int_not_equal(access(log_path[0] == '/' ? "stderr" : log_path, F_OK), 0);
-  }
+static void expect_it_to_add_to_the_hosts(const char *path) {
+  log_path = path;
+  output_of_succeeding("pause=none", log_beside_the_host);
+  const char *text = take_text(APP_LOG);
+  assert_true(strncmp(text, "before\n[ebb ", 12) == 0);
+  assert_contains(text, "ms\nafter\n[ebb ");
+  assert_int_not_equal(access(path[0] == '/' ? "stderr" : path, F_OK), 0);
 }
+
+TEST_WITHOUT_HEAP(a_log_adds_to_the_hosts_own_output) { expect_it_to_add_to_the_hosts("stderr"); }
+TEST_WITHOUT_HEAP(whatever_the_case_of_its_name) { expect_it_to_add_to_the_hosts("STDOUT"); }
+TEST_WITHOUT_HEAP(so_does_one_that_is_named_by_a_dash) { expect_it_to_add_to_the_hosts("-"); }
+TEST_WITHOUT_HEAP(so_does_one_that_names_its_file) { expect_it_to_add_to_the_hosts("./" APP_LOG); }
 
 TEST_WITHOUT_HEAP(off_names_no_file_in_a_struct_or_a_call) {
   ebb_heap *heap =
@@ -42,6 +44,12 @@ TEST_WITHOUT_HEAP(off_names_no_file_in_a_struct_or_a_call) {
   assert_ok(ebb_timeline_to(heap, "off"));
   ebb_heap_destroy(heap);
   assert_int_not_equal(access("off", F_OK), 0);
+}
+
+#ifndef _WIN32  // There ebb keeps no descriptor, and windows_test.c has the pipe.
+TEST_WITHOUT_HEAP(a_log_that_names_the_hosts_descriptor_adds_to_it) {
+  static const char *const names[] = {"/dev/stderr", "/dev/stdout", "/dev/fd/2", "/proc/self/fd/1"};
+  for (size_t i = 0; i < COUNT_OF(names); i++) expect_it_to_add_to_the_hosts(names[i]);
 }
 
 static void become_a_daemon(ebb_thread *t) {
@@ -74,5 +82,6 @@ static void log_to_a_reader_that_has_gone(ebb_thread *t) {
 TEST_WITHOUT_HEAP(a_log_whose_reader_has_gone_does_not_end_the_process) {
   output_of_succeeding("", log_to_a_reader_that_has_gone);
 }
+#endif
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

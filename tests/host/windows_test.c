@@ -3,70 +3,25 @@
 #include "os/win32.h"
 #include "precise/heap.h"
 
-#include "diagnostics/text_file.h"
+#include "reliability/system.h"
 #include "support/support.h"
 
-#include <io.h>
 #include <process.h>
 
 #define LIMIT (96 * MIB)
 
-// ---- A job. Wine accepts its limits and forgets them, so there these two stand in for it.
+// ---- A job
 
-static size_t simulated_limit;
-
-static size_t committed_bytes(void) {
-  size_t bytes = 0;
-  MEMORY_BASIC_INFORMATION part;
-  for (char *at = NULL; VirtualQuery(at, &part, sizeof part); at += part.RegionSize)
-    if (part.State == MEM_COMMIT && part.Type == MEM_PRIVATE) bytes += part.RegionSize;
-  return bytes;
-}
-
-static BOOL WINAPI query_job(HANDLE, JOBOBJECTINFOCLASS, void *limits, DWORD, DWORD *) {
-  *(JOBOBJECT_EXTENDED_LIMIT_INFORMATION *)limits = (JOBOBJECT_EXTENDED_LIMIT_INFORMATION){
-      .BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_PROCESS_MEMORY,
-      .ProcessMemoryLimit = simulated_limit};
-  return TRUE;
-}
-
-static __typeof__(&VirtualAlloc) real_alloc;
-static bool refuses_to_commit;
-
-static void *WINAPI alloc_within_limit(void *start, SIZE_T bytes, DWORD kind, DWORD access) {
-  MEMORY_BASIC_INFORMATION part = {0};
-  VirtualQuery(start, &part, sizeof part);
-  bool is_new = (kind & MEM_COMMIT) && (part.State != MEM_COMMIT || part.RegionSize < bytes);
-  if (is_new &&
-      (refuses_to_commit || (simulated_limit && committed_bytes() + bytes > simulated_limit)))
-    return NULL;
-  return real_alloc(start, bytes, kind, access);
-}
-
-// The program's calls go through these.
-extern void *__imp_VirtualAlloc, *__imp_QueryInformationJobObject;
-
-static void redirect(void **import, void *to) {
-  require(VirtualProtect(import, sizeof *import, PAGE_READWRITE, &(DWORD){0}));
-  *(void *volatile *)import = to;
-}
-
-static void watch_commits(void) {
-  real_alloc = (__typeof__(real_alloc))__imp_VirtualAlloc;
-  redirect(&__imp_VirtualAlloc, alloc_within_limit);
-}
-
+// Wine accepts its limits and forgets them, so there they are simulated.
 static void join_a_job(void) {
-  JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits, seen = {0};
+  JOBOBJECT_EXTENDED_LIMIT_INFORMATION seen = {0}, limits = {.BasicLimitInformation.LimitFlags =
+                                                                 JOB_OBJECT_LIMIT_PROCESS_MEMORY,
+                                                             .ProcessMemoryLimit = LIMIT};
   HANDLE job = CreateJobObjectW(NULL, NULL);
-  simulated_limit = LIMIT;
-  query_job(NULL, JobObjectExtendedLimitInformation, &limits, 0, NULL);
   require(SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits));
   require(AssignProcessToJobObject(job, GetCurrentProcess()));
   QueryInformationJobObject(job, JobObjectExtendedLimitInformation, &seen, sizeof seen, NULL);
-  if (seen.ProcessMemoryLimit == LIMIT) return;
-  redirect(&__imp_QueryInformationJobObject, query_job);
-  watch_commits();
+  if (seen.ProcessMemoryLimit != LIMIT) simulated.job_limit = simulated.commit_limit = LIMIT;
 }
 
 static size_t fill(ebb_thread *t) {
@@ -99,11 +54,10 @@ static void give_back_and_take_again(ebb_thread *t) {
   size_t filled = fill(t), full = committed_bytes();
   ebb_collect(t, EBB_COMPACT);
   assert_in_range(committed_bytes(), 0, full - filled / 10 * 9);
-  watch_commits();
-  refuses_to_commit = true;
+  simulated.commit_limit = 1;
   assert_in_range(fill(t), 0, MIB);
   assert_ok(ebb_verify(t));
-  refuses_to_commit = false;
+  simulated.commit_limit = 0;
   assert_in_range(fill(t), filled / 10 * 9, filled / 10 * 11);
 }
 
@@ -214,6 +168,42 @@ TEST_WITH("stacks=conservative", so_is_one_that_ends_on_a_fiber) {
   ebb_collect(t, EBB_FULL);
 }
 
+static baton last_turns;
+
+static void WINAPI wind_up(void *its_thread) {
+  sem_post(&last_turns.to_test);
+  sem_wait(&last_turns.to_worker);
+  require(ebb_attach(shared_heap) == its_thread && is_whole_list(new_list(its_thread, 100), 100));
+  compact_everything(its_thread);
+  ebb_detach(its_thread);
+  ebb_detach(its_thread);
+}
+
+static unsigned WINAPI leave_it_to_a_destructor(void *slot) {
+  ebb_thread *t = ebb_attach(shared_heap);
+  node *list = new_list(t, 10);
+  EBB_ROOTS(t, list);
+  locked = ebb_weak_handle_new(t, list);
+  require(FlsSetValue(*(DWORD *)slot, t));
+  ExitThread(0);
+}
+
+TEST(a_thread_local_destructor_may_block_use_the_heap_and_detach) {
+  DWORD slot = FlsAlloc(wind_up);
+  shared_heap = ebb_heap_of(t);
+  init_baton(&last_turns);
+  HANDLE id = (HANDLE)_beginthreadex(NULL, 0, leave_it_to_a_destructor, &slot, 0, NULL);
+  await(t, &last_turns.to_test);
+  compact_everything(t);
+  sem_post(&last_turns.to_worker);
+  ebb_blocking_enter(t);
+  require(WaitForSingleObject(id, INFINITE) == WAIT_OBJECT_0 && CloseHandle(id) && FlsFree(slot));
+  ebb_blocking_leave(t);
+  ebb_collect(t, EBB_FULL);
+  assert_true(is_gone(t, locked));
+  assert_int_equal(ebb_heap_of(t)->world.program_threads, 1);
+}
+
 static unsigned WINAPI end_during_a_stop(void *ready) {
   ebb_thread *t = ebb_attach(shared_heap);
   sem_post(ready);
@@ -236,29 +226,6 @@ TEST(two_threads_may_end_while_a_stop_waits_for_them) {
 }
 
 // ---- Files
-
-#define APP_LOG "windows_test.log"
-static const char *log_path;
-
-static void log_beside_the_host(ebb_thread *t) {
-  require(freopen(APP_LOG, "wb", stderr));
-  SetStdHandle(STD_ERROR_HANDLE, (HANDLE)_get_osfhandle(_fileno(stderr)));
-  require(fputs("before\n", stderr) >= 0 && fflush(stderr) == 0);
-  require(ebb_log_to(ebb_heap_of(t), log_path) == EBB_OK);
-  ebb_collect(t, EBB_YOUNG);
-  require(fputs("after\n", stderr) >= 0 && fflush(stderr) == 0);
-}
-
-static void expect_it_to_add_to_the_hosts(const char *path) {
-  log_path = path;
-  output_of_succeeding("pause=none", log_beside_the_host);
-  const char *text = take_text(APP_LOG);
-  assert_true(strncmp(text, "before\n[ebb ", 12) == 0);
-  assert_contains(text, "ms\nafter\n[ebb ");
-}
-
-TEST_WITHOUT_HEAP(a_log_adds_to_the_hosts_own_output) { expect_it_to_add_to_the_hosts("STDERR"); }
-TEST_WITHOUT_HEAP(so_does_one_that_names_its_file) { expect_it_to_add_to_the_hosts(".\\" APP_LOG); }
 
 TEST_WITHOUT_HEAP(a_path_is_unicode_in_the_environment_and_utf8_in_a_call) {
   require(_wputenv(L"EBB_OPTIONS=log=.\\\u6f6e.log") == 0);

@@ -13,12 +13,14 @@ add_executable(soak soak.c)
 target_link_libraries(soak PRIVATE ebb_model)
 
 if(TARGET reliability_faults_test)
-  add_library(ebb_refusing_system OBJECT system.c)
+  add_library(ebb_refusing_system OBJECT system.c system_$<IF:$<BOOL:${WIN32}>,windows,unix>.c)
   target_link_libraries(ebb_refusing_system PUBLIC ebb_test_support)
-  ebb_wrap(ebb_refusing_system mmap munmap mprotect madvise malloc calloc realloc aligned_alloc
-    posix_memalign free pthread_create pthread_join pthread_getattr_np fopen
-    sysconf getauxval sched_getaffinity)
-  if(NOT CMAKE_C_FLAGS MATCHES EBB_PLAIN_POSIX)
+  ebb_wrap(ebb_refusing_system malloc calloc realloc free)
+  if(NOT WIN32)
+    ebb_wrap(ebb_refusing_system mmap munmap mprotect madvise posix_memalign pthread_create
+      pthread_join pthread_getattr_np fopen sysconf getauxval sched_getaffinity)
+  endif()
+  if(NOT WIN32 AND NOT CMAKE_C_FLAGS MATCHES EBB_PLAIN_POSIX)
     ebb_wrap(ebb_refusing_system pthread_setspecific)
   endif()
   target_link_libraries(reliability_faults_test PRIVATE ebb_refusing_system)

@@ -119,7 +119,7 @@ static void use_everything(ebb_thread *t) {
 // False if the program ended before its Nth call.
 static bool run_with_fault(const char *options, unsigned calls, size_t n, bool onward) {
   ebb_error();  // The first call may make the thread's own storage.
-  long blocks = counted.blocks;
+  long long blocks = counted.blocks;
   size_t refusals = counted.refusals;
   run = (program){0};
   fail_nth(calls, n, onward);
@@ -146,13 +146,13 @@ static void fail_each(const char *name, unsigned calls) {
     size_t n = 1, stride = is_sanitized() ? 5 : 1;
     while (run_with_fault(options[i / 2], calls, n, i % 2)) n += stride;
     assert_true(n > 1);
-    print_message("%s: %zu calls\n", name, n - 1);
+    print_message("%s: %u calls\n", name, (unsigned)n - 1);
   }
 }
 
 TEST_WITHOUT_HEAP(any_mmap_may_fail) { fail_each("mmap", CALL_MMAP); }
 TEST_WITHOUT_HEAP(any_mprotect_may_fail) { fail_each("mprotect", CALL_MPROTECT); }
-#ifdef HAS_LINUX_LAYER
+#if defined(HAS_LINUX_LAYER) || defined(_WIN32)
 TEST_WITHOUT_HEAP(any_madvise_may_fail) { fail_each("madvise", CALL_MADVISE); }
 #endif
 

@@ -2,8 +2,6 @@
 // and where there is room, the largest jobs work. Each limit is set in a child process.
 #include "engine/thread.h"
 
-#include <sys/resource.h>
-
 #include "reliability/jobs.h"
 #include "reliability/system.h"
 
@@ -30,6 +28,45 @@ static size_t fill_and_recover(ebb_thread *t) {
   return filled;
 }
 
+// Only that knows of cgroups, of the processors that it may use, and of how much is mapped.
+static void skip_unless_on_linuxs_layer(void) {
+#ifndef HAS_LINUX_LAYER
+  skip();
+#endif
+}
+
+static void run_simulated(simulation limits, const char *options, test_body *body) {
+  if ((limits.files && !limits.physical_bytes) || limits.address_bits)
+    skip_unless_on_linuxs_layer();
+  skip_if_sanitized();
+  simulated = limits;
+  output_of_succeeding(options, body);
+  simulated = (simulation){0};
+}
+
+// ---- Overcommit
+
+static void fill_until_refused(ebb_thread *t) {
+  size_t refusals = counted.refusals;
+  assert_in_range(fill_and_recover(t), LIMIT / 10 * 7, LIMIT);
+  assert_true(counted.refusals > refusals);
+}
+
+TEST_WITHOUT_HEAP(a_heap_uses_what_strict_overcommit_allows) {
+  run_simulated((simulation){.commit_limit = LIMIT}, "heap_max=256M", fill_until_refused);
+}
+
+static void ask_for_too_much(ebb_thread *t) {
+  long long mapped = counted.mapped_bytes;
+  assert_null(ebb_new_array(t, &ebb_bytes_type, 2 * LIMIT));
+  assert_int_equal(counted.mapped_bytes, mapped);
+}
+
+TEST_WITHOUT_HEAP(a_request_that_the_system_refuses_leaves_nothing_mapped) {
+  run_simulated((simulation){.commit_limit = LIMIT}, "heap_max=256M", ask_for_too_much);
+}
+
+#ifndef _WIN32  // Its limits are those of a job: see host/windows_test.c.
 // ---- cgroups
 
 static const simulated_file version_2[] = {{"/proc/self/cgroup", "0::/outer/inner\n"},
@@ -47,22 +84,6 @@ static void fill_within_the_limit(ebb_thread *t) {
   struct rusage usage;
   require(getrusage(RUSAGE_SELF, &usage) == 0);
   assert_in_range((size_t)usage.ru_maxrss * KIB, LIMIT / 2, LIMIT);
-}
-
-// Only that knows of cgroups, of the processors that it may use, and of how much is mapped.
-static void skip_unless_on_linuxs_layer(void) {
-#ifndef HAS_LINUX_LAYER
-  skip();
-#endif
-}
-
-static void run_simulated(simulation limits, const char *options, test_body *body) {
-  if ((limits.files && !limits.physical_bytes) || limits.address_bits)
-    skip_unless_on_linuxs_layer();
-  skip_if_sanitized();
-  simulated = limits;
-  output_of_succeeding(options, body);
-  simulated = (simulation){0};
 }
 
 TEST_WITHOUT_HEAP(a_heap_stays_within_the_limit_of_any_cgroup_above_it) {
@@ -97,7 +118,7 @@ TEST_WITHOUT_HEAP(a_share_of_memory_is_a_share_of_what_the_cgroup_allows) {
 // On a machine of 64 cores.
 static void expect_for_quota(const simulated_file *files, long workers, bool spins) {
   simulated = (simulation){.files = files, .cores = 64};
-  long before = counted.threads;
+  long long before = counted.threads;
   ebb_thread *t = open_heap("");
   simulated = (simulation){0};
   make_garbage(t, 8 * MIB);
@@ -130,7 +151,7 @@ TEST_WITHOUT_HEAP(a_cpu_quota_decides_how_many_threads_start_and_whether_they_sp
   run_simulated((simulation){0}, NULL, try_quotas);
 }
 
-// ---- Address space, overcommit and mappings
+// ---- Address space and mappings
 
 static void fill_under_rlimit_as(ebb_thread *t) {
   require(setrlimit(RLIMIT_AS, &(struct rlimit){2 * LIMIT, 2 * LIMIT}) == 0);
@@ -155,26 +176,6 @@ static void fill_under_rlimit_data(ebb_thread *t) {
 TEST_WITHOUT_HEAP(a_heap_fits_itself_into_rlimit_data) {
   skip_unless_on_linuxs_layer();
   run_simulated((simulation){0}, NULL, fill_under_rlimit_data);
-}
-
-static void fill_until_refused(ebb_thread *t) {
-  size_t refusals = counted.refusals;
-  assert_in_range(fill_and_recover(t), LIMIT / 10 * 7, LIMIT);
-  assert_true(counted.refusals > refusals);
-}
-
-TEST_WITHOUT_HEAP(a_heap_uses_what_strict_overcommit_allows) {
-  run_simulated((simulation){.commit_limit = LIMIT}, "heap_max=256M", fill_until_refused);
-}
-
-static void ask_for_too_much(ebb_thread *t) {
-  long mapped = counted.mapped_bytes;
-  assert_null(ebb_new_array(t, &ebb_bytes_type, 2 * LIMIT));
-  assert_int_equal(counted.mapped_bytes, mapped);
-}
-
-TEST_WITHOUT_HEAP(a_request_that_the_system_refuses_leaves_nothing_mapped) {
-  run_simulated((simulation){.commit_limit = LIMIT}, "heap_max=256M", ask_for_too_much);
 }
 
 static void fill_with_few_mappings(ebb_thread *t) {
@@ -252,7 +253,13 @@ TEST_WITHOUT_HEAP(either_malloc_or_the_heap_may_have_most_of_rlimit_as) {
   run_simulated((simulation){0}, NULL, take_turns_with_malloc);
 }
 
+#endif
+
+#ifdef _WIN32  // Each commits 4 MiB.
+enum { MANY_HEAPS = 800 };
+#else
 enum { MANY_HEAPS = 4000 };
+#endif
 
 static void make_many_heaps(ebb_thread *t) {
   size_t before = count_mappings();

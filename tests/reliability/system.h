@@ -1,4 +1,4 @@
-// An operating system that refuses: the linker sends the library's calls here, and nothing outside
+// An operating system that refuses: the library's calls are sent here, and nothing outside
 // the test's own process is changed.
 #ifndef RELIABILITY_SYSTEM_H
 #define RELIABILITY_SYSTEM_H
@@ -29,7 +29,8 @@ typedef struct simulated_file {
 typedef struct simulation {
   const simulated_file *files;  // In place of all that describes cgroups. Ends with a NULL path.
   size_t physical_bytes, cores;
-  size_t commit_limit;    // Bytes that mprotect may make writable, as under strict overcommit.
+  size_t commit_limit;    // Bytes that may be made writable, as under strict overcommit.
+  size_t job_limit;       // What Windows reports of the process's job.
   size_t map_limit;       // As vm.max_map_count.
   unsigned address_bits;  // Where the first stack seems to be.
   bool ignores_hints;     // mmap chooses every address itself.
@@ -38,10 +39,18 @@ extern simulation simulated;
 
 typedef struct system_counts {
   atomic_size_t refusals;
-  atomic_long blocks, mapped_bytes, threads;  // Taken and not yet given back.
+  atomic_llong blocks, mapped_bytes, threads;  // Taken and not yet given back.
 } system_counts;
 extern system_counts counted;
 
-size_t count_mappings(void);
+size_t count_mappings(void);   // 0 on Windows, which has no limit on them.
+size_t committed_bytes(void);  // By the whole process. Only on Windows.
+
+// ---- For each system's stand-ins. The first two are true if the call must fail.
+
+bool refuse(void);
+bool is_refused(system_call call);
+
+void *count_block(void *block);
 
 #endif

@@ -30,6 +30,7 @@
 void start_watchdog(unsigned seconds);  // It raises that signal, unless it is started anew by then.
 void set_variable(const char *name, const char *value);
 void make_pipe(int ends[2]);
+void send_output_to(const char *path);  // Both stdout and stderr.
 void name_this_thread(const char *name);
 
 size_t resident_bytes(void);

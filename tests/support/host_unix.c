@@ -19,6 +19,11 @@
 void start_watchdog(unsigned seconds) { alarm(seconds); }
 void set_variable(const char *name, const char *value) { require(setenv(name, value, 1) == 0); }
 void make_pipe(int ends[2]) { require(pipe(ends) == 0); }
+
+void send_output_to(const char *path) {
+  require(freopen(path, "a", stderr) && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0);
+}
+
 void name_this_thread(const char *name) { os_name_thread(name); }
 
 #ifdef __APPLE__

@@ -28,6 +28,16 @@ void set_variable(const char *name, const char *value) { require(_putenv_s(name,
 void make_pipe(int ends[2]) { require(_pipe(ends, 4096, _O_BINARY) == 0); }
 void name_this_thread(const char *name) { os_name_thread(name); }
 
+static void share_output_with_windows(void) {
+  SetStdHandle(STD_OUTPUT_HANDLE, (HANDLE)_get_osfhandle(1));
+  SetStdHandle(STD_ERROR_HANDLE, (HANDLE)_get_osfhandle(2));
+}
+
+void send_output_to(const char *path) {
+  require(freopen(path, "wb", stderr) && _dup2(_fileno(stderr), 1) == 0);
+  share_output_with_windows();
+}
+
 size_t resident_bytes(void) {
   PROCESS_MEMORY_COUNTERS used;
   require(K32GetProcessMemoryInfo(GetCurrentProcess(), &used, sizeof used));
@@ -109,8 +119,7 @@ static void prepare_child(intptr_t capture) {
   (void)fflush(NULL);
   int file = _open_osfhandle(capture, _O_BINARY);
   require(_dup2(file, 1) == 0 && _dup2(file, 2) == 0);
-  SetStdHandle(STD_OUTPUT_HANDLE, (HANDLE)_get_osfhandle(1));
-  SetStdHandle(STD_ERROR_HANDLE, (HANDLE)_get_osfhandle(2));
+  share_output_with_windows();
   SetUnhandledExceptionFilter(NULL);  // cmocka's would go on to the other tests.
   (void)signal(SIGABRT, end_as_aborted);
 }
