@@ -181,10 +181,9 @@ uint32_t blocks_take(space *s, uint32_t count) {
   return take_run(s, count);
 }
 
-bool blocks_have_room(const space *s, size_t bytes) {
-  size_t count = round_up(bytes, BLOCK_BYTES) / BLOCK_BYTES;
-  return count <= blocks_allowed(s) &&
-         lowest_free_run(s, s->lowest_run[0], count) + count <= s->committed;
+bool blocks_have_room(space *s, size_t bytes) {
+  uint32_t count = (uint32_t)size_min(round_up(bytes, BLOCK_BYTES) / BLOCK_BYTES, UINT32_MAX);
+  return count <= blocks_allowed(s) && space_commit(s, find_run(s, count) + count);
 }
 
 void blocks_free(space *s, uint32_t first, uint32_t count) {

@@ -181,6 +181,8 @@ typedef struct space {
   struct page_lists {
     uint32_t fuller, emptier;
   } listed[CELL_KINDS][SIZE_CLASSES];
+  uint32_t handouts;  // Of pages, so far.
+  size_demand demand[SIZE_CLASSES];
 } space;
 
 // ---- What an address is
@@ -371,9 +373,9 @@ INTERNAL uint32_t blocks_take(space *s, uint32_t count);  // A run. NO_PAGE if t
 // How long the next run of `least` blocks or more could be, up to `most`.
 INTERNAL uint32_t blocks_next_run(space *s, uint32_t least, uint32_t most);
 INTERNAL void blocks_free(space *s, uint32_t first, uint32_t count);
-INTERNAL void blocks_lend(space *s, size_t count);  // In a pause. 0 ends the loan.
-INTERNAL size_t blocks_allowed(const space *s);     // More, under the limit.
-INTERNAL bool blocks_have_room(const space *s, size_t bytes);
+INTERNAL void blocks_lend(space *s, size_t count);       // In a pause. 0 ends the loan.
+INTERNAL size_t blocks_allowed(const space *s);          // More, under the limit.
+INTERNAL bool blocks_have_room(space *s, size_t bytes);  // It maps what that would take.
 // Each does one short step, and returns false if none was needed.
 INTERNAL bool blocks_release_some(space *s, size_t keep_bytes);
 // The caller faults them in. Short of the limit nobody else gets them until it has, or both would

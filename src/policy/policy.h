@@ -49,9 +49,13 @@ static inline bool blocks_are_scarce(size_t footprint, size_t limit) {
 // For one allocation, while other threads take the room that is made.
 enum { LAST_RESORTS_MOST = 64 };
 
-// What a last resort frees at least, if it can, when so many have come just before it.
-static inline size_t blocks_to_spare_after(unsigned resorts) {
-  return ((size_t)1 << size_min(resorts, 32)) - 1;
+// A last resort takes two full cycles. While more of them come than other cycles, each frees twice
+// as many blocks as the one before, if it can.
+static inline size_t resort_excess_after(size_t excess, uint64_t cycles_since_last) {
+  return size_less(excess + 1, size_less(cycles_since_last, 2));
+}
+static inline size_t blocks_to_spare(size_t resort_excess) {
+  return ((size_t)1 << size_min(resort_excess, 32)) - 1;
 }
 
 // A heap is full when live data leaves less than this of it. A program would then spend nearly all

@@ -99,7 +99,7 @@ static word take_requested(thread *t, const void *requested, bool is_last_chance
   return take(t, r);
 }
 
-static bool has_room(const space *s, const void *requested) {
+static bool has_room(space *s, const void *requested) {
   const request *r = requested;
   if (is_over_limit(s)) return false;
   if (r->cell_bytes > CLASS_BYTES_MOST) return blocks_have_room(s, r->cell_bytes);
@@ -191,9 +191,11 @@ static word allocate_from(thread *t, const ebb_type *type, size_t length, bool i
     fail(EBB_ENOMEM, "no room for %s, and no collection: %s", type_name(type), ebb_error_message());
     return 0;
   }
-  fail(EBB_ENOMEM, "out of memory for %s of %zu bytes: %llu bytes are live, and heap_max is %zu",
+  fail(EBB_ENOMEM,
+       "out of memory for %s of %zu bytes: %llu bytes are live, with %zu more in handles, hashes "
+       "and the like, and heap_max is %zu",
        type_name(type), r.bytes, (unsigned long long)PEEK(t->heap->stats.live_bytes),
-       t->space->heap_max);
+       PEEK(t->space->side_bytes), t->space->heap_max);
   snapshot_on_running_out(t, precise_graph());
   return 0;
 }

@@ -168,7 +168,7 @@ INTERNAL bool finalizers_await_progress(thread *t, uint64_t run_before);
 // Collects, harder and harder, until `take` gives something. `has_room` is asked in a pause.
 typedef struct {
   word (*take)(thread *t, const void *request, bool is_last_chance);
-  bool (*has_room)(const space *s, const void *request);
+  bool (*has_room)(space *s, const void *request);
   const void *request;
 } room_wanted;
 INTERNAL word make_room_for(thread *t, room_wanted wanted);

@@ -153,12 +153,16 @@ static void move_and_update(pause_record *pause) {
   COUNT(h->stats.compactions, 1);
 }
 
+static bool has_large_cells_in_demand(const space *s, const page *p) {
+  return p->cell_bytes > EBB_SMALL_MAX && !demand_has_ended(s->demand[p->size_class], s->handouts);
+}
+
 void compact(pause_record *p) {
   space *s = p->owner->space;
   if (s->may_move) move_and_update(p);
   space_forget_lists(s);
   FOR_EACH_PAGE(each, s) {
-    if (p->cause == CAUSE_FULL_HEAP && s->pages[each].cell_bytes > EBB_SMALL_MAX)
+    if (p->cause == CAUSE_FULL_HEAP && has_large_cells_in_demand(s, &s->pages[each]))
       page_file(s, each, true);  // See split_for_room.
     else if (s->pages[each].size_class)
       page_split(s, each);

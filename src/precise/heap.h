@@ -271,8 +271,10 @@ typedef struct {
   size_t descriptors_end;           // They were counted below this,
   uint64_t descriptors_counted_at;  // when so many full cycles had finished.
 
-  unsigned brimming_stalls;   // In a row.
-  unsigned resorts_in_a_row;  // With no full cycle between them that made room.
+  unsigned brimming_stalls;  // In a row.
+  size_t
+      resort_excess;  // How many more last resorts than other full cycles there have lately been,
+  uint64_t last_resort_at;  // when so many full cycles had finished.
   bool is_packed;    // The last full cycle was a last resort that left no room but larger cells.
   thread *resorter;  // Whose turn it is at the last resort. Atomic.
   bell resort_ended;

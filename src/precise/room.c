@@ -7,17 +7,22 @@
 
 typedef struct {
   bool made_room;  // Which another thread may yet take first.
-  bool found_finalizers;
+  bool may_have_left_garbage;
   size_t live;
 } resort_outcome;
 
 // A page of large cells that is split loses part of a block at each cut, for as long as its cells
-// are in use, and those losses add up. So no more are split than it takes, unless that keeps
-// proving too little.
+// are in use, and those losses add up. So of the sizes that are still in demand, no more are split
+// than it takes, unless that keeps proving too little.
 static void split_for_room(ebb_heap *h, room_wanted wanted) {
   space *s = &h->space;
-  size_t spare = blocks_to_spare_after(precise_of(h)->resorts_in_a_row++);
+  precise_heap *precise = precise_of(h);
+  uint64_t cycles = h->full.finished - precise->last_resort_at;
+  precise->resort_excess = resort_excess_after(precise->resort_excess, cycles);
+  precise->last_resort_at = h->full.finished;
+  size_t spare = blocks_to_spare(precise->resort_excess);
   bool is_enough = blocks_allowed(s) >= spare && wanted.has_room(s, wanted.request);
+  size_t splits = 0, next_look = 1;  // A look goes through every gap.
   space_forget_lists(s);
   FOR_EACH_PAGE(p, s) {
     const page *each = &s->pages[p];
@@ -26,6 +31,8 @@ static void split_for_room(ebb_heap *h, room_wanted wanted) {
       continue;
     }
     page_split(s, p);
+    if (++splits < next_look) continue;
+    next_look += 1 + splits / 4;
     is_enough = blocks_allowed(s) >= spare && wanted.has_room(s, wanted.request);
   }
 }
@@ -34,11 +41,12 @@ static resort_outcome last_resort(thread *t, room_wanted wanted) {
   ebb_heap *h = t->heap;
   pause_record p;
   if (!pause_begin(&p, t, CAUSE_FULL_HEAP)) return (resort_outcome){.live = SIZE_MAX};
-  size_t due = lifetime_of(h)->due.count;
+  size_t due = lifetime_of(h)->due.count, live_before = h->stats.live_bytes;
   collect_and_compact(&p, true);
   split_for_room(h, wanted);
   resort_outcome outcome = {wanted.has_room(t->space, wanted.request),
-                            lifetime_of(h)->due.count > due, h->stats.live_bytes + entry_bytes(h)};
+                            lifetime_of(h)->due.count > due || h->stats.live_bytes < live_before,
+                            h->stats.live_bytes + entry_bytes(h)};
   pause_end(&p);
   if (t->space->phase == PHASE_IDLE) entries_trim(t);
   return outcome;
@@ -54,6 +62,7 @@ static word take_unless_thrashing(thread *t, room_wanted wanted, bool is_last_ch
 }
 
 // Objects kept for their finalizers shield soft references, and are garbage once those have run.
+// A weak map's entry, too, goes a cycle after its key, which a reader may have kept until now.
 static word take_after_last_resort(thread *t, room_wanted wanted) {
   size_t least_live = SIZE_MAX;
   bool had_second_chance = false;
@@ -67,8 +76,8 @@ static word take_after_last_resort(thread *t, room_wanted wanted) {
     least_live = size_min(least_live, outcome.live);
     bool goes_on =
         fruitless < FRUITLESS_WAITS_MOST && (finalizers_await_progress(t, run_before) ||
-                                             (outcome.found_finalizers && !had_second_chance));
-    had_second_chance |= outcome.found_finalizers;
+                                             (outcome.may_have_left_garbage && !had_second_chance));
+    had_second_chance |= outcome.may_have_left_garbage;
     if (!goes_on && (!outcome.made_room || is_thrashing(t->heap))) break;
     attempts += !goes_on;
   }
@@ -131,10 +140,7 @@ static word take_after_collecting(thread *t, room_wanted wanted) {
   if (h->space.phase == PHASE_IDLE) entries_trim(t);
   unsigned *stalls = &precise_of(h)->brimming_stalls;
   POKE(*stalls, h->space.is_full ? PEEK(*stalls) + 1 : 0);
-  if ((taken = take_unless_thrashing(t, wanted, false))) {
-    POKE(precise_of(h)->resorts_in_a_row, 0);
-    return taken;
-  }
+  if ((taken = take_unless_thrashing(t, wanted, false))) return taken;
   taken = take_in_turn(t, wanted);
   if (!taken) POKE(*stalls, 0);  // What room there is, the program may use to deal with that.
   return taken;
@@ -150,7 +156,7 @@ word make_room_for(thread *t, room_wanted wanted) {
   return taken;
 }
 
-static bool has_room_for_entry(const space *s, const void *table) {
+static bool has_room_for_entry(space *s, const void *table) {
   return PEEK(((const entry_table *)table)->count) < PEEK(((const entry_table *)table)->capacity) ||
          space_can_overdraw(s, ENTRY_BLOCK_BYTES);
 }
@@ -166,7 +172,7 @@ void prepare_for_duty(thread *t) {
     make_room_for(t, (room_wanted){take_nothing_if_room, has_room_for_entry, t->entries});
 }
 
-static bool has_room_for_external(const space *s, const void *bytes) {
+static bool has_room_for_external(space *s, const void *bytes) {
   return *(const size_t *)bytes + space_footprint(s) <= space_limit(s);
 }
 

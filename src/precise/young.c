@@ -79,9 +79,7 @@ void young_try_deciding(pause_record *p, int64_t deadline) {
   cycle_step(p->owner, CYCLE_YOUNG, deadline);
   if (mark_has_work(h, CYCLE_YOUNG)) return;
   h->space.young_phase = YOUNG_SWEEPING;
-
   clearing_begin(h, CYCLE_YOUNG);
-
   barrier_configure(p->owner);
   verify_if_asked(p, "at the end of marking");
 }

@@ -127,16 +127,14 @@ static bool weak_map_purge(thread *t, ebb_weak_map *map) {
   return map->vacancies > 0;
 }
 
-// A rebuild is quicker than a purge, but a nearly full heap has no room for a second array. The
-// collection that it asks for may find that more keys are dead.
+// A rebuild is quicker than a purge, but a nearly full heap has no room for a second array.
 static bool weak_map_make_vacancies(thread *t, ebb_weak_map *map) {
   EBB_ROOTS(&t->fast, map);
   size_t length = WEAK_MAP_PLACES_LEAST, count = weak_map_count(t, map);
   while (length < 2 * (count + 1)) length *= 2;
   if (!map->head.places || map->vacancies) return weak_map_rebuild(t, map, length);
   bool is_short = space_footprint(t->space) + length * WORD_BYTES > space_limit(t->space);
-  return (is_short && weak_map_purge(t, map)) || weak_map_rebuild(t, map, length) ||
-         weak_map_purge(t, map);
+  return (is_short && weak_map_purge(t, map)) || weak_map_rebuild(t, map, length);
 }
 
 static bool weak_map_is_misfit(const ebb_weak_map *map) {
@@ -215,9 +213,10 @@ int ebb_weak_map_next(ebb_thread *t, ebb_weak_map *map, size_t *cursor, void **k
   while (places && *cursor < ebb_length(places)) {
     ebb_ephemeron *e = ebb_load_acquire(&places[(*cursor)++]);
     void *found = e ? ebb_ephemeron_key(t, e) : NULL;
-    if (!found) continue;
+    void *its_value = found && value ? ebb_ephemeron_value(t, e) : NULL;
+    if (!found || !key_of(thread_of(t), e)) continue;  // It may have been removed meanwhile.
     if (key) *key = found;
-    if (value) *value = ebb_ephemeron_value(t, e);
+    if (value) *value = its_value;
     return 1;
   }
   return 0;

@@ -191,18 +191,62 @@ TEST_WITH(LIMITED, so_it_does_if_most_are_too_large_to_move) {
   churn_at_85_percent(t, 16000, 80000);
 }
 
-// The room is all between survivors of another size, whose pages must be split.
+// The room is then all between survivors that cannot move, whose pages must be split.
+static void fill_with_gaps(ebb_thread *t, block **list) {
+  size_t count = 0;
+  for (size_t i = 0; i < HEAP_MIB * MIB / 100 * 90 / 14336; i++) {
+    block *made = ebb_new_flex(t, &block_type, 14000);
+    made->next = *list;
+    *list = made;
+  }
+  for (block *kept = *list; kept && kept->next; kept = kept->next)
+    if (++count % 4 == 0) ebb_store(t, &kept->next, kept->next->next);
+  ebb_collect(t, EBB_FULL);
+}
+
 TEST_WITH(LIMITED, last_resorts_that_come_in_a_row_each_make_more_room) {
   block *list = NULL, *others = NULL;
   EBB_ROOTS(t, list, others);
-  fill(t, &list, 14000, 14000);
-  size_t count = 0;
-  for (block *kept = list; kept && kept->next; kept = kept->next)
-    if (++count % 4 == 0) ebb_store(t, &kept->next, kept->next->next);
-  ebb_collect(t, EBB_FULL);
+  fill_with_gaps(t, &list);
   uint64_t before = stats_of(t).last_resorts;
-  assert_true(fill(t, &others, 1000, 1000) > MIB);
+  for (size_t i = 0; i < 4000; i++) {
+    if (i % 16 == 0) ebb_new_flex(t, &block_type, 14000);  // So that this size stays in demand.
+    block *made = ebb_new_flex(t, &block_type, 1000);
+    assert_non_null(made);
+    made->next = others;
+    others = made;
+  }
   assert_in_range(stats_of(t).last_resorts - before, 1, 20);
+}
+
+TEST_WITH(LIMITED, a_large_request_has_only_as_many_pages_split_as_it_needs) {
+  block *list = NULL;
+  EBB_ROOTS(t, list);
+  fill_with_gaps(t, &list);
+  const space *s = &ebb_heap_of(t)->space;
+  size_t stranded = s->listed_bytes;
+  assert_non_null(ebb_new_array(t, &ebb_bytes_type, blocks_allowed(s) * BLOCK_BYTES + MIB / 2));
+  assert_in_range(s->listed_bytes, stranded / 2, stranded - 1);
+}
+
+// The free cells of a size that has been left behind are of no use until their pages are split.
+TEST_WITH("heap_max=16M", sizes_that_drift_seldom_need_a_last_resort) {
+  enum { PLACES = 2048, TURNOVERS = 8 };
+  skip_if_sanitized();
+  char **table = new_refs(t, PLACES);
+  EBB_ROOTS(t, table);
+  uint64_t seed = 1;
+  for (size_t total = 0, live = 0, count = 0; total < TURNOVERS * (16 * MIB); count++) {
+    size_t bytes = 61000 - total / 2450;
+    for (total += bytes, live += bytes; live > 16 * MIB / 100 * 78; count--) {
+      char **dropped = &table[random_below(&seed, count)];
+      live -= ebb_length(*dropped);
+      ebb_store(t, dropped, table[count - 1]);
+      ebb_store(t, &table[count - 1], NULL);
+    }
+    ebb_store(t, &table[count], new_bytes(t, bytes));
+  }
+  assert_in_range(stats_of(t).last_resorts, 0, 4 * TURNOVERS);
 }
 
 static void fill_and_drop(ebb_thread *t, void *) {

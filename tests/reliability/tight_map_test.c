@@ -1,4 +1,4 @@
-// A weak map in a heap that has no room for a second table.
+// A weak map in a heap that has no room for a second table, and readers that a writer interrupts.
 #include "precise/lifetime.h"
 
 #include "reliability/wrap.h"
@@ -41,24 +41,48 @@ TEST_WITH(TIGHT, it_goes_on_taking_keys_in_place_of_those_that_die) {
   assert_int_equal(ebb_weak_map_count(t, map), KEYS);
 }
 
-// A search reads the key of each entry that it passes. A writer may do anything between two.
-static _Thread_local size_t reads_until_writer;
+// The keys last until the last resort, as they do if a reader keeps coming upon them.
+TEST_WITH(TIGHT, the_entries_of_keys_that_die_in_a_last_resort_are_room) {
+  fill_map(t);
+  ballast = ebb_ref_new(t, EBB_SOFT, keys, NULL);
+  keys = NULL;
+  assert_non_null(ebb_new_array(t, &ebb_bytes_type, 3 * MIB));
+}
+
+// A reader reads the key of each entry that it passes. A writer may do anything between two.
+static _Thread_local ptrdiff_t reads_until_writer;
+static void (*writer)(ebb_thread *t);
 
 WRAP(word, weak_read, (thread * t, const word *slot, bool keeps)) {
   word key = REAL(weak_read)(t, slot, keeps);
-  if (reads_until_writer && --reads_until_writer == 0) replace_keys(&t->fast, KEYS);
+  if (--reads_until_writer == 0) writer(&t->fast);
   return key;
 }
 
+static void replace_all_keys(ebb_thread *t) { replace_keys(t, KEYS); }
+
 TEST_WITH(TIGHT " moving=off", a_reader_finds_an_entry_that_moves_during_its_search) {
   fill_map(t);
+  writer = replace_all_keys;
   for (size_t interrupted = 0; interrupted < 4; reads_until_writer = 0) {
     ebb_store(t, &keys[0], new_node(t, 0));
     assert_ok(ebb_weak_map_put(t, map, keys[0], keys[0]));
     reads_until_writer = 6;
     assert_ptr_equal(ebb_weak_map_get(t, map, keys[0]), keys[0]);
-    interrupted += !reads_until_writer;
+    interrupted += reads_until_writer <= 0;
   }
+}
+
+static void remove_the_only_key(ebb_thread *t) { require(ebb_weak_map_remove(t, map, map)); }
+
+TEST_WITH("moving=off", an_entry_that_is_removed_during_iteration_is_not_given_without_its_value) {
+  assert_ok(ebb_root_add(t, &map));
+  map = ebb_weak_map_new(t);
+  assert_ok(ebb_weak_map_put(t, map, map, map));
+  void *key = NULL, *value = NULL;
+  writer = remove_the_only_key;
+  reads_until_writer = 1;
+  assert_false(ebb_weak_map_next(t, map, &(size_t){0}, &key, &value));
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }
