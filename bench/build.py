@@ -112,3 +112,14 @@ def go() -> tuple[Path, str]:
     path, version = tool("go", "version", "go")
     argv: Words = ["env", "CGO_ENABLED=0", path, "build", "-buildvcs=false", "-o"]
     return make("workloads-go", argv, [BENCH / "go"], cwd=BENCH / "go"), version
+
+
+@cache
+def ebb_run() -> Path:
+    folder = OUT / "libgc"
+    steps: list[Words] = [
+        ["cmake", "-S", ROOT, "-B", folder, "-GNinja", "-DEBB_TESTS=OFF"],
+        ["cmake", "--build", folder, "--target", "ebb_libgc"]]
+    for step in steps:
+        subprocess.run(step, check=True, stdout=subprocess.DEVNULL)
+    return folder / "compat" / "libgc" / "ebb-run"

@@ -36,7 +36,7 @@ class Features(Suite):
         arguments: peers.Arguments = [workload, settings.scale]
         if peer in peers.EBB:
             heap_mib = SMALL_HEAP_MIB * settings.scale if workload in IN_SMALL_HEAP else None
-            return peers.c_command(peer, "features", EBB_SOURCES, arguments, heap_mib)
+            return peers.c_command(peer, "features", EBB_SOURCES, arguments, peers.Memory(heap_mib))
         if peer == "pthread" and workload == "monitor":
             return peers.c_command("ebb", "features", EBB_SOURCES, ["mutex", settings.scale])
         if peer in peers.JVMS and workload in IN_JAVA:

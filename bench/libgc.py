@@ -10,35 +10,20 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import build
 from suite import Command, Run, Settings, Suite
-from tables import CPU, RSS, WALL, Column, grouped, having, markdown, median, number, ratio
-from workloads import CLASSIC, c_workload
+from tables import CPU, RSS, Column, grouped, having, markdown, median, number, ratio
 
 CLIENTS = build.ROOT / "compat" / "libgc" / "clients"
 # Each client's program, and its Debian package.
 PROGRAMS = {"w3m": ("w3m", "w3m"), "poke": ("poke", "poke"), "nix": ("nix-instantiate", "nix-bin"),
             "neko": ("neko", "neko"), "ecl": ("ecl", "ecl"), "guile": ("guile-3.0", "guile-3.0")}
-BENCHMARKS = [f"libgc-{name}" for name in CLASSIC]
 OURS, THEIRS, SAMPLED = "ebb-run", "libgc1", ":perf"
 PROCESS = Column("wall ms", "process_ms")
 LIBRARY = Column("ms in the library", "library_ms")
 RSS_FACTOR, RSS_EXTRA_MIB = 1.25, 16
-
-
-@cache
-def ebb_run() -> Path:
-    folder = build.OUT / "libgc"
-    steps: list[build.Words] = [
-        ["cmake", "-S", build.ROOT, "-B", folder, "-GNinja", "-DEBB_TESTS=OFF"],
-        ["cmake", "--build", folder, "--target", "ebb_libgc"]]
-    for step in steps:
-        subprocess.run(step, check=True, stdout=subprocess.DEVNULL)
-    return folder / "compat" / "libgc" / "ebb-run"
 
 
 def require(program: str, package: str) -> None:
@@ -74,16 +59,11 @@ def memory(runs: list[Run]) -> list[str]:
 
 class Libgc(Suite):
     name = "libgc"
-    workloads = [*PROGRAMS, *BENCHMARKS]
+    workloads = list(PROGRAMS)
     peers = default_peers = [OURS, THEIRS, OURS + SAMPLED, THEIRS + SAMPLED]
 
     def command(self, workload: str, peer: str, settings: Settings) -> Command | None:
-        prefix: list[str | Path | int] = [ebb_run()] if peer.startswith(OURS) else []
-        if workload in BENCHMARKS:
-            if peer.endswith(SAMPLED):
-                return None
-            command = c_workload("boehm", [workload.partition("-")[2], settings.scale], None)
-            return replace(command, argv=[*prefix, *command.argv])
+        prefix: list[str | Path | int] = [build.ebb_run()] if peer.startswith(OURS) else []
         require(*PROGRAMS[workload])
         if peer.endswith(SAMPLED):
             require("perf", "linux-perf")
@@ -92,11 +72,8 @@ class Libgc(Suite):
 
     def report(self, runs: list[Run]) -> str:
         timed = [run for run in runs if not run["peer"].endswith(SAMPLED)]
-        clients = [run for run in timed if run["workload"] in PROGRAMS]
-        benchmarks = [run for run in timed if run["workload"] in BENCHMARKS]
-        return "\n\n".join([*comparison(clients, PROCESS), *comparison(runs, LIBRARY),
-                            *comparison(benchmarks, WALL), *comparison(timed, CPU),
-                            *memory(timed)])
+        return "\n\n".join([*comparison(timed, PROCESS), *comparison(runs, LIBRARY),
+                            *comparison(timed, CPU), *memory(timed)])
 
 
 def library_ms(command: list[str]) -> float:

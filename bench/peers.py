@@ -1,9 +1,21 @@
 """The peers: each is a memory manager with one set of options."""
 
+import os
+from dataclasses import replace
+from typing import NamedTuple
+
 import build
 from suite import Command
 
 Arguments = list[str | int]
+
+
+class Memory(NamedTuple):
+    """How much a peer is given. With neither, it sizes itself."""
+
+    heap_mib: float | None = None
+    room_percent: int | None = None  # Over the live data.
+
 
 # The kind of C build, and its options or environment.
 EBB = {
@@ -12,12 +24,14 @@ EBB = {
     "ebb-incremental": ("ebb", "gc_threads=0"),
     "ebb-conservative": ("conservative", ""),
 }
+LIBGC = "ebb-libgc"  # Boehm's build, under ebb-run.
 C_PEERS: dict[str, tuple[str, dict[str, str]]] = {
     **{peer: (kind, {"EBB_OPTIONS": options}) for peer, (kind, options) in EBB.items()},
     "mimalloc": ("malloc", {}),
     "boehm": ("boehm", {}),
     "boehm-nointerior": ("boehm", {"PEER_NO_INTERIOR": "1"}),
     "boehm-incremental": ("boehm", {"PEER_INCREMENTAL": "1"}),
+    LIBGC: ("boehm", {"PEER_NO_INTERIOR": "1"}),
 }
 JVMS = {
     "java-serial": ["-XX:+UseSerialGC"],
@@ -30,15 +44,20 @@ JVMS = {
 
 
 def c_command(peer: str, program: str, sources: list[str], arguments: Arguments,
-              heap_mib: float | None = None) -> Command:
+              memory: Memory = Memory()) -> Command:
     """`sources` are patterns under c/."""
     kind, env = C_PEERS[peer]
-    if heap_mib and peer in EBB:
-        env = {"EBB_OPTIONS": f"heap_max={round(heap_mib * 1024)}K {EBB[peer][1]}"}
-    elif heap_mib:
-        env = env | {f"GC_{k}_HEAP_SIZE": f"{heap_mib:.0f}M" for k in ("INITIAL", "MAXIMUM")}
+    heap_mib, room = memory
+    if peer in EBB and (heap_mib or room):
+        size = f"heap_max={round(heap_mib * 1024)}K" if heap_mib else f"headroom={room}%"
+        env = {"EBB_OPTIONS": f"{size} {EBB[peer][1]}"}
+    elif heap_mib:  # No maximum, at which Boehm would fail sooner than collect again.
+        env = env | {"GC_INITIAL_HEAP_SIZE": f"{heap_mib:.0f}M"}
+    elif room:  # It leaves twice what it scans, over this.
+        env = env | {"GC_FREE_SPACE_DIVISOR": str(round(200 / room))}
     files = tuple(file for pattern in sources for file in sorted(build.C.glob(pattern)))
-    return Command([build.c_program(program, kind, files), *arguments], env)
+    prefix = [build.ebb_run()] if peer == LIBGC else []
+    return Command([*prefix, build.c_program(program, kind, files), *arguments], env)
 
 
 def java_command(peer: str, arguments: Arguments, heap_mib: float | None = None,
@@ -50,7 +69,13 @@ def java_command(peer: str, arguments: Arguments, heap_mib: float | None = None,
     return Command([java, *JVMS[peer], *flags, "-cp", classes, *arguments], version=version)
 
 
-def go_command(arguments: Arguments, heap_mib: float | None = None) -> Command:
+def go_command(arguments: Arguments, memory: Memory = Memory()) -> Command:
     program, version = build.go()
-    env = {"GOGC": "off", "GOMEMLIMIT": f"{heap_mib:.0f}MiB"} if heap_mib else {}
+    heap_mib, room = memory
+    env = ({"GOGC": "off", "GOMEMLIMIT": f"{heap_mib:.0f}MiB"} if heap_mib
+           else {"GOGC": str(room)} if room else {})
     return Command([program, *arguments], env, version)
+
+
+def on_one_core(command: Command) -> Command:
+    return replace(command, argv=["taskset", "-c", min(os.sched_getaffinity(0)), *command.argv])

@@ -22,16 +22,15 @@ except ImportError:
 
 PERCENTILES = {"50": "p50_us", "99": "p99_us", "99.9": "p999_us", "99.99": "p9999_us",
                "max": "max_gap_us"}
-FAMILY_COLORS = {"ebb": "#0072b2", "mimalloc": "#555555", "boehm": "#d55e00", "go": "#009e73",
-                 "java": "#cc79a7"}
+FAMILY_COLORS = {"ebb": "#0072b2", "mimalloc": "#555555", "boehm": "#d55e00", "go": "#009e73"}
 MARKERS = "osD^vP<>X*hp"
 LINES = ["-", "--", ":", "-."]
-PANEL_INCHES = 2.7
+PANEL_INCHES, PANELS_PER_ROW = 2.7, 4
 
 
 def styles(runs: list[Run]) -> dict[str, dict[str, Any]]:
     """A colour for each family of peers, and a shape for each of its members."""
-    present = [peer for peer in Programs.peers if having(runs, peer=peer)]
+    present = [peer for peer in Programs.peers if having(runs, peer=peer) and ":" not in peer]
     return {peer: {"color": color, "marker": MARKERS[i % len(MARKERS)], "label": peer,
                    "linestyle": LINES[i % len(LINES)], "zorder": 3 if family == "ebb" else 2}
             for family, color in FAMILY_COLORS.items()
@@ -39,16 +38,21 @@ def styles(runs: list[Run]) -> dict[str, dict[str, Any]]:
 
 
 def draw_time_and_memory(axes: Any, peers: dict[str, list[Run]], style: dict[str, Any]) -> None:
-    for peer, own in peers.items():
-        axes.plot(median(own, "rss_mib"), median(own, "wall_ms"),
-                  **style[peer] | {"linestyle": "", "markersize": 8, "alpha": 0.85})
+    """A line through each peer's runs with more or less memory, with its default marked."""
+    def point(peer: str) -> tuple[float, float]:
+        return median(peers[peer], "rss_mib") or 0, median(peers[peer], "wall_ms") or 0
+
+    for peer in style.keys() & peers.keys():
+        curve = sorted(point(name) for name in peers
+                       if name.partition(":")[0] == peer and not name.endswith(":one-core"))
+        axes.plot(*zip(*curve), markevery=[curve.index(point(peer))], **style[peer])
     axes.set_xlim(0, axes.dataLim.x1 * 1.12)
     axes.set_ylim(0, axes.dataLim.y1 * 1.12)
 
 
 def draw_gaps(axes: Any, peers: dict[str, list[Run]], style: dict[str, Any]) -> None:
-    for peer, own in peers.items():
-        gaps = [(median(own, key) or 0) / 1e3 for key in PERCENTILES.values()]
+    for peer in style.keys() & peers.keys():
+        gaps = [(median(peers[peer], key) or 0) / 1e3 for key in PERCENTILES.values()]
         axes.plot(list(PERCENTILES), gaps, markersize=4, **style[peer])
     axes.set_yscale("log")
     axes.yaxis.set_major_formatter(matplotlib.ticker.FormatStrFormatter("%g"))
@@ -58,8 +62,8 @@ def draw(path: Path, runs: list[Run], panel: Any, x_label: str, y_label: str) ->
     workloads = [name for name in Programs.workloads if having(runs, workload=name)]
     if not workloads:
         return
-    rows = 1 if len(workloads) <= 4 else 2
-    columns = -(-len(workloads) // rows)
+    columns = min(len(workloads), PANELS_PER_ROW)
+    rows = -(-len(workloads) // columns)
     figure = matplotlib.figure.Figure((PANEL_INCHES * columns + 2, PANEL_INCHES * rows + 0.5),
                                       layout="constrained")
     style = styles(runs)

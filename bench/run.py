@@ -20,11 +20,11 @@ from features import Features
 from libgc import Libgc
 from suite import Run, Settings, Suite, measure, read_log
 from tables import grouped, having
-from workloads import Collected, Programs, StartUp, Strain, growth
+from workloads import Arrivals, Programs, StartUp, Strain, growth
 
 SUITES: list[Suite] = [
-    Programs(), Collected(), StartUp(), Strain(), Features(), Calls(), Libgc()]
-DEFAULT_WORKLOADS = [Programs.name, Collected.name, StartUp.name, Libgc.name]
+    Programs(), Arrivals(), StartUp(), Strain(), Features(), Calls(), Libgc()]
+DEFAULT_WORKLOADS = [Programs.name, Arrivals.name, StartUp.name, Libgc.name]
 
 Pair = tuple[Suite, str, str]  # With a workload and a peer.
 
@@ -71,9 +71,10 @@ def select(workloads: list[str], peers: list[str] | None) -> list[Pair]:
 
 def run_rounds(pairs: list[Pair], args: argparse.Namespace, log: Path) -> list[Run]:
     """Every pair runs once a round, so that a drift in the machine's speed touches all alike."""
-    settings = Settings(args.scale, args.seconds, read_log(log) if log.exists() else [])
+    history = read_log(log) if log.exists() else []
     kept, skipped = [], set()
     for round_number in range(-args.warm_ups, args.runs):
+        settings = Settings(args.scale, args.seconds, history, round_number)
         for suite, workload, peer in pairs:
             try:
                 command = suite.command(workload, peer, settings)
@@ -85,7 +86,7 @@ def run_rounds(pairs: list[Pair], args: argparse.Namespace, log: Path) -> list[R
             names = {"suite": suite.name, "workload": workload, "peer": peer, "scale": args.scale}
             runs = [names | measure(command, args.timeout or 60 * args.scale)
                     for _ in range(command.repeats)]
-            settings.history.extend(runs)
+            history.extend(runs)
             last = runs[-1]
             outcome = (f"{last['error']}\n{last['output']}" if "error" in last
                        else f"{last['process_ms']:.0f} ms")

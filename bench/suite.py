@@ -33,6 +33,7 @@ class Settings:
     scale: int
     seconds: int  # For workloads that run for a given time.
     history: list[Run]  # The log so far.
+    round_number: int  # From 0; a warm-up's is negative.
 
 
 class Suite(ABC):

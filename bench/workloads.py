@@ -1,23 +1,19 @@
 """The suites made of c/workloads: whole programs, timed from start to end."""
 
-import statistics
 from dataclasses import replace
 
 import build
 import peers
+from comparisons import BOEHM, COMPARISONS, comparison_tables
 from suite import Command, Run, Settings, Suite
 from tables import (BASE, CPU, LONGEST_PAUSE, MIB, OVER_GOAL, RSS, WALL, Column, by_peer, grouped,
                     having, markdown, median, number, ratio)
 
-# The most that is live at once, in MiB at scale 1, with a header word on each object.
-LIVE_MIB = {
-    "trees": 24, "gcbench": 16, "ring": 245, "cache": 283,
-    "persistent": 27, "rewire": 42, "buffers": 55, "parse": 22, "pipeline": 22, "phases": 55,
-}
-CLASSIC = ["trees", "gcbench", "ring", "cache"]
-VARIED = ["persistent", "rewire", "buffers", "parse", "pipeline", "phases"]
-TIGHT_FACTOR = 1.3
-SMALL_CAP_MIB, LARGE_CAP_MIB = 128, 768
+IN_EVERY_LANGUAGE = ["trees", "gcbench", "ring", "cache", "persistent", "rewire", "buffers",
+                     "parse", "pipeline", "phases", "tables", "lists", "timers"]
+NEVER_FREED = ["documents", "server", "hamt"]  # Their objects are shared, or form cycles.
+ROOMS = [25, 100, 200]  # For the curves of time against memory.
+BOEHM_HEAP_PER_RSS = 0.92  # Its tables come on top of its heap.
 STARTS = 21
 
 FIGURES = [
@@ -35,24 +31,28 @@ COLLECTOR_FIGURES = [
 ]
 
 
-def heap_limit(mode: str, workload: str, settings: Settings) -> float | None:
-    """In MiB, for the part of a peer's name after the colon."""
-    if not mode:
-        return None
-    if mode == "tight":
-        return TIGHT_FACTOR * LIVE_MIB[workload] * settings.scale
-    if mode == "held":
-        own = having(settings.history, workload=workload, peer=BASE, scale=settings.scale)
-        rss = median(own, "rss_mib")
-        if rss is None:
-            raise build.Missing("it is held to ebb's RSS, so run ebb too, or into the same --log")
-        return rss
-    is_small = 2 * LIVE_MIB[workload] <= SMALL_CAP_MIB
-    return (SMALL_CAP_MIB if is_small else LARGE_CAP_MIB) * settings.scale
+def earlier_figure(key: str, workload: str, peer: str, settings: Settings) -> float:
+    value = median(having(settings.history, workload=workload, peer=peer, scale=settings.scale),
+                   key)
+    if value is None:
+        raise build.Missing(f"it depends on {peer}'s figures for `{workload}`, so run that too, "
+                            "or into the same --log")
+    return value
 
 
-def c_workload(peer: str, arguments: peers.Arguments, heap_mib: float | None) -> Command:
-    return peers.c_command(peer, "workloads", ["workloads/*.c"], arguments, heap_mib)
+def memory_for(peer: str, mode: str, workload: str, settings: Settings) -> peers.Memory:
+    """`mode` is the part of a peer's name after the colon."""
+    if mode.startswith("room"):
+        return peers.Memory(room_percent=int(mode.removeprefix("room")))
+    if not mode.startswith("held"):
+        return peers.Memory()
+    rss = earlier_figure(RSS.key, workload, BOEHM if peer == BASE else BASE, settings)
+    return peers.Memory(rss * BOEHM_HEAP_PER_RSS if peer == BOEHM else rss)
+
+
+def c_workload(peer: str, arguments: peers.Arguments,
+               memory: peers.Memory = peers.Memory()) -> Command:
+    return peers.c_command(peer, "workloads", ["workloads/*.c"], arguments, memory)
 
 
 def workload_tables(runs: list[Run], columns: list[Column]) -> list[str]:
@@ -64,60 +64,58 @@ def workload_tables(runs: list[Run], columns: list[Column]) -> list[str]:
     return parts
 
 
-def summary(runs: list[Run], column: Column) -> list[str]:
-    workloads = list(grouped(runs, "workload"))
-    rows = []
-    for peer, own in grouped(runs, "peer").items():
-        times = {name: ratio(having(own, workload=name), having(runs, workload=name, peer=BASE),
-                             column.key) for name in workloads}
-        varied = [value for name in VARIED if (value := times.get(name))]
-        mean = statistics.geometric_mean(varied) if len(varied) == len(VARIED) else None
-        if peer != BASE and any(times.values()):
-            rows.append([peer, *map(number, times.values()), number(mean)])
-    if not rows or len(workloads) == 1:
-        return []
-    return [f"### {column.title}, as a multiple of ebb's",
-            markdown(["peer", *workloads, "geometric mean of the varied six"], rows)]
-
-
 class Programs(Suite):
     """Every peer, in every language."""
 
     name = "programs"
-    workloads = CLASSIC + VARIED
-    peers = [*peers.C_PEERS, "ebb:tight", "boehm:cap", "boehm-nointerior:cap", "go", "go:cap",
-             *(jvm + mode for jvm in peers.JVMS for mode in ("", ":held", ":cap", ":cap-thp"))]
-    default_peers = ["ebb", "mimalloc", "boehm-nointerior", "go", "java-g1:held"]
+    workloads = IN_EVERY_LANGUAGE + NEVER_FREED
+    curves = [f"{peer}:room{room}" for peer in (BASE, BOEHM, "go") for room in ROOMS]
+    # One that is held to another's memory comes after it.
+    peers = [*peers.C_PEERS, "go", *(f"{peer}:{mode}" for mode in ("held", "one-core")
+                                     for peer in (BASE, BOEHM, "go")),
+             *(jvm + mode for jvm in peers.JVMS for mode in ("", ":held", ":held-thp")), *curves]
+    default_peers = [*{peer for pair in COMPARISONS.values() for peer in pair}, *curves]
 
     def command(self, workload: str, peer: str, settings: Settings) -> Command | None:
+        if workload in NEVER_FREED and peer.startswith(("mimalloc", "java")):
+            return None
+        if peer in self.curves and settings.round_number:
+            return None  # A point of a curve is run once.
         peer, _, mode = peer.partition(":")
         arguments: peers.Arguments = [workload, settings.scale]
         if peer in peers.JVMS:
             build.java()  # Its absence matters more than that of a run of ebb.
-            heap_mib = heap_limit(mode, workload, settings)
-            return peers.java_command(peer, ["Workloads", *arguments], heap_mib, mode == "cap-thp")
-        if peer == "go":
-            return peers.go_command(arguments, heap_limit(mode, workload, settings))
-        return c_workload(peer, arguments, heap_limit(mode, workload, settings))
+        memory = memory_for(peer, mode, workload, settings)
+        if peer in peers.JVMS:
+            return peers.java_command(peer, ["Workloads", *arguments], memory.heap_mib,
+                                      mode == "held-thp")
+        command = (peers.go_command(arguments, memory) if peer == "go"
+                   else c_workload(peer, arguments, memory))
+        return peers.on_one_core(command) if mode == "one-core" else command
 
     def report(self, runs: list[Run]) -> str:
-        summaries = [part for column in (WALL, CPU, RSS) for part in summary(runs, column)]
-        return "\n\n".join(workload_tables(runs, FIGURES) + summaries)
+        runs = [run for run in runs if run["peer"] not in self.curves]
+        return "\n\n".join(workload_tables(runs, FIGURES) + comparison_tables(runs))
 
 
-class Collected(Suite):
-    """Programs whose objects are shared or form cycles, for the collectors in C."""
+class Arrivals(Suite):
+    """`server`, with requests that arrive at half the rate that Boehm can serve."""
 
-    name = "collected"
-    workloads = ["documents", "server", "hamt"]
-    peers = [peer for peer in peers.C_PEERS if peer != "mimalloc"]
-    default_peers = ["ebb", "boehm-nointerior"]
+    name = "arrivals"
+    workloads = ["latency"]
+    peers = [*(peer for peer in peers.C_PEERS if peer != "mimalloc"), "go"]
+    default_peers = [BASE, BOEHM, "go"]
 
     def command(self, workload: str, peer: str, settings: Settings) -> Command | None:
-        return c_workload(peer, [workload, settings.scale], None)
+        period = round(2 * earlier_figure("request_ns", "server", BOEHM, settings))
+        arguments: peers.Arguments = ["server", settings.scale, period]
+        return peers.go_command(arguments) if peer == "go" else c_workload(peer, arguments)
 
     def report(self, runs: list[Run]) -> str:
-        return "\n\n".join(workload_tables(runs, FIGURES))
+        quantiles = {"median": "p50_us", "p99": "p99_us", "p99.9": "p999_us",
+                     "longest": "max_gap_us"}
+        columns = [Column(f"{title} ms", key, 1e3) for title, key in quantiles.items()]
+        return "\n\n".join(workload_tables(runs, [*columns, RSS]))
 
 
 class Strain(Suite):
@@ -130,11 +128,11 @@ class Strain(Suite):
 
     def command(self, workload: str, peer: str, settings: Settings) -> Command | None:
         if workload in ("fragment", "beside"):
-            command = c_workload(peer, [workload, settings.scale, settings.seconds], None)
+            command = c_workload(peer, [workload, settings.scale, settings.seconds])
             return replace(command, extra_seconds=settings.seconds)
         name = workload.rstrip("0123456789")
         threads = workload.removeprefix(name)
-        return c_workload(peer, [name, settings.scale, *([threads] if threads else [])], None)
+        return c_workload(peer, [name, settings.scale, *([threads] if threads else [])])
 
     def report(self, runs: list[Run]) -> str:
         runs = [run | {"rss_per_live": run["rss_mib"] / run["live_mib"]} if "live_mib" in run

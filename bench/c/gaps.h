@@ -21,12 +21,17 @@ typedef struct {
 // The time since the last reading is not a gap.
 static inline void gaps_resume(Gaps *g) { g->last = now_ns(); }
 
-static inline void gaps_tick(Gaps *g) {
-  int64_t t = now_ns(), gap = t - g->last, shift = 58 - __builtin_clzll((uint64_t)gap | 32);
+static inline void gaps_record(Gaps *g, int64_t gap) {
+  int64_t shift = 58 - __builtin_clzll((uint64_t)gap | 32);
   g->counts[shift * 32 + (gap >> shift)]++;
   g->total++;
-  g->last = t;
   if (gap > g->max) g->max = gap;
+}
+
+static inline void gaps_tick(Gaps *g) {
+  int64_t t = now_ns();
+  gaps_record(g, t - g->last);
+  g->last = t;
 }
 
 static inline void gaps_step(Gaps *g, int64_t step) {

@@ -30,6 +30,7 @@ static inline void check(ebb_status status) {
 static inline Thread *attach(Heap *heap) { return must(ebb_attach(heap)); }
 static inline void detach(Thread *t) { ebb_detach(t); }
 static inline Heap *heap_of(Thread *t) { return ebb_heap_of(t); }
+static inline void poll_for_stop(Thread *t) { ebb_safepoint(t); }
 static inline void blocking_enter(Thread *t) { ebb_blocking_enter(t); }
 static inline void blocking_leave(Thread *t) { ebb_blocking_leave(t); }
 static inline void root_add(Thread *t, volatile void *slot) {

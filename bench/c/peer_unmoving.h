@@ -46,6 +46,7 @@ static inline void release(void *object) { mi_free(object); }
 #define attach(heap) ((void)(heap), (Thread *)NULL)
 #define detach(t) ((void)(t))
 #define heap_of(t) ((void)(t), (Heap *)NULL)
+#define poll_for_stop(t) ((void)(t))
 #define blocking_enter(t) ((void)(t))
 #define blocking_leave(t) ((void)(t))
 #define root_add(t, slot) ((void)(t))

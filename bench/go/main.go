@@ -1,4 +1,4 @@
-// Usage: workloads NAME [SCALE]. The file of the same name in c/workloads describes each.
+// Usage: workloads NAME [SCALE [PERIOD]]. The file of the same name in c/workloads describes each.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 
 type job struct {
 	scale, share int64
+	period       int64 // Nanoseconds between arrivals, or 0.
 	gaps         gaps
 }
 
@@ -59,7 +60,8 @@ func main() {
 	workloads := map[string]func(*job) int64{
 		"trees": trees, "gcbench": gcbench, "ring": ring, "cache": cache,
 		"persistent": persistent, "rewire": rewire, "buffers": buffers, "parse": parse,
-		"pipeline": pipeline, "phases": phases,
+		"pipeline": pipeline, "phases": phases, "tables": tables, "lists": lists, "timers": timers,
+		"documents": documents, "server": server, "hamt": hamt,
 	}
 	args := append(os.Args[1:], "1", "1")
 	if args[0] == "hello" {
@@ -73,6 +75,9 @@ func main() {
 	}
 	start := now()
 	j := &job{scale: scale, share: 1, gaps: gaps{last: start}}
+	if len(os.Args) > 3 {
+		j.period, _ = strconv.ParseInt(os.Args[3], 10, 64)
+	}
 	sum := workloads[args[0]](j)
 	wallMs := float64(now()-start) / 1e6
 	fmt.Printf("%s checksum %d\n{\"wall_ms\":%g", args[0], sum, wallMs)

@@ -35,6 +35,9 @@ final class Workloads {
             case "parse" -> Parse.run(this);
             case "pipeline" -> Pipeline.run(this);
             case "phases" -> phases();
+            case "tables" -> Tables.run(this);
+            case "lists" -> Lists.run(this);
+            case "timers" -> Timers.run(this);
             default -> throw new IllegalArgumentException("no such workload: " + name);
         };
     }

@@ -1,4 +1,4 @@
-// Usage: workloads NAME [SCALE [THREADS or SECONDS]]
+// Usage: workloads NAME [SCALE [ARGUMENT]]
 #include "workload.h"
 
 static const struct {
@@ -16,6 +16,9 @@ static const struct {
     {"parse", parse, 0},
     {"pipeline", pipeline, 0},
     {"phases", phases, 0},
+    {"tables", tables, 0},
+    {"lists", lists, 0},
+    {"timers", timers, 0},
     {"threads", threads, 2},
     {"array", array, 0},
     {"fragment", fragment, 60},
@@ -41,5 +44,5 @@ int main(int argc, char **argv) {
     report(argv[1], checksum);
     return 0;
   }
-  fail("usage: workloads NAME [SCALE [THREADS or SECONDS]]; bench/README.md lists the names");
+  fail("usage: workloads NAME [SCALE [ARGUMENT]]; bench/README.md lists the names");
 }

@@ -1,5 +1,5 @@
 // A catalogue that lasts, sessions with cycles that last a while, and requests that do not.
-#include "workload.h"
+#include "arrivals.h"
 
 enum { PRODUCTS = 1500000, SESSIONS = 4000, REQUESTS = 6000000 };
 
@@ -41,6 +41,7 @@ int64_t server(Thread *t, Job *job) {
     STORE(t, &catalogue[i], p);
   }
   gaps_resume(&job->gaps);
+  int64_t start = now_ns();
   for (int64_t i = 0; i < steps_of(job, REQUESTS); i++) {
     size_t who = next_random(&r) % SESSIONS, what = r >> 40 & 8191;
     if (!sessions[who] || (r >> 20) % 24 == 0) {
@@ -58,7 +59,12 @@ int64_t server(Thread *t, Job *job) {
     STORE(t, &s->items, item);
     s->total += item->product->price;
     if (i % 1024 == 0) STORE(t, &catalogue[(r >> 8) % products]->name, text);
-    gaps_step(&job->gaps, i);
+    if (job->argument)
+      arrivals_step(t, job, i);
+    else
+      gaps_step(&job->gaps, i);
   }
+  figure("request_ns",
+         (double)(now_ns() - start) * STEPS_PER_REQUEST / (double)steps_of(job, REQUESTS));
   return sum;
 }

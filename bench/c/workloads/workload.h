@@ -9,14 +9,14 @@
 
 typedef struct {
   int64_t scale;  // Multiplies both the live data and the work.
-  int argument;   // Threads, or seconds.
+  int argument;   // Threads, seconds, or the nanoseconds between arrivals.
   bool is_phase;  // Do a part of the work, and leave nothing allocated.
   Gaps gaps;
 } Job;
 
 typedef int64_t Workload(Thread *t, Job *job);
 Workload trees, gcbench, ring, cache;
-Workload persistent, rewire, buffers, parse, pipeline, phases;
+Workload persistent, rewire, buffers, parse, pipeline, phases, tables, lists, timers;
 Workload documents, server, hamt;  // These free nothing.
 Workload threads, array, fragment, beside;
 
