@@ -37,7 +37,7 @@ LINT_PACKAGES := $(TEST_PACKAGES) binutils clang-format-22 clang-tidy-22 shellch
   gcc-mingw-w64-x86-64-posix
 clang_PACKAGES := libclang-rt-22-dev
 musl_PACKAGES := musl-tools
-windows_PACKAGES := gcc-mingw-w64-x86-64-posix wine wine64 lld-22 clang-tools-22
+windows_PACKAGES := g++-mingw-w64-x86-64-posix npm wine wine64 lld-22 clang-tools-22
 aarch64_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
 CONFIGURE := cmake -S . --log-level=WARNING

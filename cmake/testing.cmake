@@ -3,7 +3,7 @@
 set(EBB_TEST_TIMEOUT 120 CACHE STRING "Seconds after which a test counts as hung")
 set(EBB_CMOCKA_SOURCE "" CACHE PATH "cmocka's source, for a target that has no cmocka installed")
 
-if(EBB_HOST_TESTS)
+if(EBB_HOST_TESTS OR WIN32)
   enable_language(CXX)
 endif()
 

@@ -5,9 +5,10 @@ import {resolve} from 'node:path';
 import {test} from 'node:test';
 import {gunzipSync} from 'node:zlib';
 import {Profile} from 'pprof-format';
-import {ODD_NAME, play, run} from './run.js';
+import {IS_WINDOWS, ODD_NAME, SCENES, play, run} from './run.js';
 
 const MIB = 1 << 20;
+const IMAGE_BASE = 0x140000000n;  // Of a program for Windows, whose profile has no names.
 
 function load(path) {
   const profile = Profile.decode(gunzipSync(readFileSync(path)));
@@ -17,13 +18,16 @@ function load(path) {
   profile.function.forEach(({id}, index) => assert.equal(id, index + 1));
   function frameAt(id) {
     const {line: [line], mappingId, address} = byId(profile.location, id);
+    const found = address && functionAt(byId(profile.mapping, mappingId), address);
+    if (IS_WINDOWS && address) return {name: found};
     const {name, filename} = byId(profile.function, line.functionId);
-    if (address) assert.equal(text(name), functionAt(byId(profile.mapping, mappingId), address));
+    if (address) assert.equal(text(name), found);
     return {name: text(name), file: text(filename), line: line.line};
   }
   function functionAt({memoryStart, fileOffset, filename}, address) {
-    const offset = (BigInt(address) - BigInt(memoryStart) + BigInt(fileOffset)).toString(16);
-    return run('addr2line', ['-fie', text(filename), offset]).stdout.trim().split('\n').at(-2);
+    const [file, base] = IS_WINDOWS ? [SCENES, IMAGE_BASE] : [text(filename), BigInt(fileOffset)];
+    const offset = (BigInt(address) - BigInt(memoryStart) + base).toString(16);
+    return run('addr2line', ['-fie', file, offset]).stdout.trim().split('\n').at(-2);
   }
   return profile.sample.map(sample => ({
     frame: depth => frameAt(sample.locationId.at(depth)),

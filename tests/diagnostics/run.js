@@ -4,7 +4,10 @@ import {spawnSync} from 'node:child_process';
 import {mkdirSync, rmSync} from 'node:fs';
 import {join, resolve} from 'node:path';
 
-export const SCENES = resolve('scenes');
+// Words that go before a program for Windows.
+const wine = process.argv.slice(3);
+export const IS_WINDOWS = wine.length > 0;
+export const SCENES = resolve(IS_WINDOWS ? 'scenes.exe' : 'scenes');
 // ODD_NAME of scenes.c, whose last byte is not UTF-8.
 export const ODD_NAME = 'a "b"\\\né🌊?';
 
@@ -20,7 +23,8 @@ export function play(scene, options = '', program = SCENES) {
   const cwd = resolve('played', `${scene} ${options}`.replace(/\W/g, '_').slice(-100));
   rmSync(cwd, {recursive: true, force: true});
   mkdirSync(cwd, {recursive: true});
-  const {status, stdout, stderr} = run(program, [scene], {cwd, options});
+  const [command, ...args] = [...wine, program, scene];
+  const {status, stdout, stderr} = run(command, args, {cwd, options});
   assert.equal(status, 0, stderr);
   return {stdout, stderr, file: name => join(cwd, name)};
 }

@@ -8,10 +8,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "ebb_debug.h"
+
+#ifdef _WIN32
+#include <windows.h>
+WINBASEAPI HRESULT WINAPI SetThreadDescription(HANDLE thread, PCWSTR name);
+#else
+#include <sys/wait.h>
+#endif
 
 #define ODD_NAME "a \"b\"\\\n\xc3\xa9\xf0\x9f\x8c\x8a\xff"
 #define OUT_OF_LINE __attribute__((noinline))
@@ -173,7 +179,7 @@ static void run_out(void) {
 // ---- The timeline
 
 static sem_t is_attached;
-static bool was_missed;
+static bool was_missed, has_collected;
 
 static void print_event(const ebb_event *e, void *) {
   if (e->kind == EBB_EVENT_LATE) __atomic_store_n(&was_missed, true, __ATOMIC_RELAXED);
@@ -182,10 +188,16 @@ static void print_event(const ebb_event *e, void *) {
 }
 
 static void *dawdle(void *unused) {
+#ifdef _WIN32
+  SetThreadDescription(GetCurrentThread(), L"a \"b\"\\\né🌊?");
+#else
   pthread_setname_np(pthread_self(), ODD_NAME);
+#endif
   ebb_thread *self = ebb_attach(heap);
   sem_post(&is_attached);
   while (!__atomic_load_n(&was_missed, __ATOMIC_RELAXED)) sched_yield();
+  usleep(50000);  // Except on Linux, the stop has just let everyone run for a moment.
+  while (!__atomic_load_n(&has_collected, __ATOMIC_RELAXED)) ebb_safepoint(self);
   ebb_detach(self);
   return unused;
 }
@@ -197,6 +209,7 @@ static void late(void) {
   pthread_create(&other, NULL, dawdle, NULL);
   sem_wait(&is_attached);
   ebb_collect(t, EBB_YOUNG);
+  __atomic_store_n(&has_collected, true, __ATOMIC_RELAXED);
   pthread_join(other, NULL);
   set_global(0, new_chain(1000));
   ebb_collect(t, EBB_FULL);
@@ -204,8 +217,10 @@ static void late(void) {
 
 static void fork_and_exit(void) {
   ebb_collect(t, EBB_YOUNG);
+#ifndef _WIN32
   pid_t child = fork();
   if (child) waitpid(child, NULL, 0);
+#endif
   ebb_collect(t, EBB_YOUNG);
   exit(0);
 }

@@ -8,7 +8,7 @@ check_function_exists(swapcontext EBB_HAVE_SWAPCONTEXT)
 if(NOT EBB_HAVE_SWAPCONTEXT AND NOT WIN32)  # musl
   list(FILTER sources EXCLUDE REGEX "/coroutines_test\\.c$")
 endif()
-if(EBB_HOST_TESTS)
+if(EBB_HOST_TESTS OR WIN32)
   list(APPEND sources exceptions_test.cc)
 endif()
 ebb_add_cmocka_tests(${sources})

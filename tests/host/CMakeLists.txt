@@ -10,8 +10,11 @@ endif()
 
 if(EBB_HOST_TESTS)
   ebb_add_cmocka_tests(unwinding_test.cc)
+endif()
 
+if(EBB_HOST_TESTS OR WIN32)
   add_library(host_plugin MODULE $<TARGET_OBJECTS:ebb_object>)
+  target_link_libraries(host_plugin PRIVATE ${EBB_SYSTEM_LIBRARIES})
   add_executable(host_loading loading.c)
   target_include_directories(host_loading PRIVATE ${ebb_SOURCE_DIR}/include)
   target_link_libraries(host_loading PRIVATE -pthread ${CMAKE_DL_LIBS})

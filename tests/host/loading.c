@@ -1,15 +1,25 @@
-// Usage: loading LIBRARY. Loads it, uses it on two threads and unloads it, thousands of times.
+// Usage: loading LIBRARY. Loads it, uses it on two threads and unloads it, again and again.
 // The library is libebb.so, or a plugin with ebb inside. Nothing may pile up or be called
 // afterwards.
-#include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "ebb.h"
+
+#ifdef _WIN32
+#include <windows.h>
+#define dlopen(path, mode) LoadLibraryA(path)
+#define dlsym(library, name) ((void *)GetProcAddress(library, name))
+#define dlclose(library) (!FreeLibrary(library))
+enum { ROUNDS = 50 };  // It stays loaded.
+#else
+#include <dlfcn.h>
+#include <sys/wait.h>
+enum { ROUNDS = PTHREAD_KEYS_MAX + 100 };
+#endif
 
 #define CALL(name) ((__typeof__(&(name)))dlsym(library, #name))
 
@@ -33,11 +43,14 @@ static void *load_use_and_unload(void *path) {
   return dlclose(library) == 0 && runs == 1 ? NULL : path;
 }
 
-static void *exit_afterwards(void *path) { pthread_exit(load_use_and_unload(path)); }
+static void *exit_afterwards(void *path) {
+  pthread_exit(load_use_and_unload(path));
+  return NULL;  // MinGW does not say that it never comes to this.
+}
 
 int main(int argc, char **argv) {
   if (argc != 2) return 2;
-  for (int i = 0; i < PTHREAD_KEYS_MAX + 100; i++) {
+  for (int i = 0; i < ROUNDS; i++) {
     pthread_t id;
     void *failure = load_use_and_unload(argv[1]);
     if (failure || pthread_create(&id, NULL, exit_afterwards, argv[1]) ||
@@ -46,7 +59,11 @@ int main(int argc, char **argv) {
       return 1;
     }
   }
+#ifdef _WIN32
+  return 0;
+#else
   int status = -1;
   if (fork() == 0) _exit(0);
   return wait(&status) < 0 || status != 0;
+#endif
 }
