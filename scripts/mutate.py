@@ -60,7 +60,8 @@ def failing_test(mutant: Mutant) -> str | None:
     if not build.exists():
         cache = ["-C", f"{SOURCE}/cmake/flavors/{mutant.flavor}.cmake"] if mutant.flavor else []
         run_quietly("cmake", "-S", SOURCE, "-B", build, "-G", "Ninja", *cache,
-                    "-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_C_FLAGS_RELEASE=-O1 -w")
+                    "-DCMAKE_BUILD_TYPE=Release",
+                    "-DCMAKE_C_FLAGS_RELEASE=-O1 -foptimize-sibling-calls -w")
     target = mutant.program.replace("/", "_") + "_test"
     run_quietly("cmake", "--build", build, "--target", target)
     done = subprocess.run(

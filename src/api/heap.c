@@ -161,8 +161,7 @@ static bool collect_as_asked(thread *t, ebb_collection kind) {
   return true;
 }
 
-static NOINLINE void collect_on_clean_stack(ebb_thread *self, ebb_collection kind) {
-  thread *t = thread_of(self);
+static NOINLINE void collect_on_clean_stack(thread *t, ebb_collection kind) {
   check_call(t, NULL, "ebb_collect");
   if ((unsigned)kind > EBB_LAST_RESORT)
     die("ebb_collect was given %d, which is not an ebb_collection", (int)kind);
@@ -172,13 +171,13 @@ static NOINLINE void collect_on_clean_stack(ebb_thread *self, ebb_collection kin
 }
 
 // As stack_wipe_below, but a call would leave this frame's own unused words as they were. Instead
-// the frame is all zeros, and the next takes its place.
+// the frame is all zeros, and the next takes its place, given a compiler that makes tail calls.
 void ebb_collect(ebb_thread *self, ebb_collection kind) {
   if (precise_of(thread_of(self)->heap)->is_conservative) {
     [[maybe_unused]] volatile word dead[THREAD_VIEW_WORDS];
     for (size_t i = 0; i < THREAD_VIEW_WORDS; i++) dead[i] = 0;
   }
-  TAIL_CALL collect_on_clean_stack(self, kind);
+  collect_on_clean_stack(thread_of(self), kind);
 }
 
 // Native memory counts towards a young cycle as cells do, and a thread that can pays for it.

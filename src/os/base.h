@@ -39,11 +39,6 @@
 #endif
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
-#if __has_attribute(musttail)
-#define TAIL_CALL __attribute__((musttail)) return
-#else  // Debian's cross compilers make one when they optimize.
-#define TAIL_CALL
-#endif
 // The priority of a constructor that runs before the host's own, or a destructor that runs after.
 #define BEFORE_THE_HOST 101
 #define LIKELY(x) __builtin_expect(!!(x), 1)

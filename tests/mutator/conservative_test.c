@@ -256,8 +256,9 @@ TEST_WITH(CONSERVATIVE, what_returned_functions_left_under_ebbs_own_frames_keeps
   skip_if_sanitized();
   size_t kept = 0;
   for (int i = 0; i < 20; i++) {
+    static const ebb_collection kinds[] = {EBB_YOUNG, EBB_FULL, EBB_COMPACT, EBB_LAST_RESORT};
     ebb_handle *watch = leave_pointers_below(t);
-    ebb_collect(t, EBB_FULL);
+    ebb_collect(t, kinds[i % 4]);
     kept += !is_gone(t, watch);
   }
   assert_int_equal(kept, 0);
