@@ -375,7 +375,7 @@ INTERNAL uint32_t blocks_next_run(space *s, uint32_t least, uint32_t most);
 INTERNAL void blocks_free(space *s, uint32_t first, uint32_t count);
 INTERNAL void blocks_lend(space *s, size_t count);       // In a pause. 0 ends the loan.
 INTERNAL size_t blocks_allowed(const space *s);          // More, under the limit.
-INTERNAL bool blocks_have_room(space *s, size_t bytes);  // It maps what that would take.
+INTERNAL bool blocks_have_room(space *s, size_t bytes);  // It leaves that run warm.
 // Each does one short step, and returns false if none was needed.
 INTERNAL bool blocks_release_some(space *s, size_t keep_bytes);
 // The caller faults them in. Short of the limit nobody else gets them until it has, or both would

@@ -50,6 +50,7 @@ static void fill_until_refused(ebb_thread *t) {
   size_t refusals = counted.refusals;
   assert_in_range(fill_and_recover(t), LIMIT / 10 * 7, LIMIT);
   assert_true(counted.refusals > refusals);
+  assert_in_range(stats_of(t).last_resorts, 1, 30);
 }
 
 TEST_WITHOUT_HEAP(a_heap_uses_what_strict_overcommit_allows) {
