@@ -72,8 +72,8 @@ static bool is_still_jammed(world *w) {
 
 typedef enum { HAS_STOPPED, MUST_GIVE_UP, MUST_START_AGAIN } stop_result;
 
-// Where any late thread may want a lock, slow ones that want none would never all be stopped at
-// once. So each respite there is twice as long as the last, and so is the wait before it.
+// A thread that only sleeps can look like one that wants a lock, and several of those would never
+// all be stopped at once. So each respite is twice as long as the last, as is the wait before it.
 static int64_t stretched(const world *w, int64_t ns) { return ns << w->respites; }
 
 // The late thread may want the lock under which an exit hook waits for the claim. False if there
@@ -90,7 +90,7 @@ static bool lend_claim(world *w) {
 static stop_result give_respite(world *w, stop_attempt *stop) {
   claim_purpose purpose = stop->purpose;
   int64_t length = stretched(w, RESPITE_NS);
-  if (!WAITS_CAN_BE_SEEN && w->respites < RESPITE_DOUBLINGS_MOST) w->respites++;
+  if (w->respites < RESPITE_DOUBLINGS_MOST) w->respites++;
   stop->next_respite = w->late_ns + length + stretched(w, RESPITE_EVERY_NS);
   if (stop->can_wait) {
     POKE(w->respite_end, os_now() + length);

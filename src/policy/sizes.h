@@ -104,11 +104,6 @@ static inline bool room_is_worth_listing(size_t room, size_t page_bytes) {
   return room * ROOM_LISTED_PARTS >= page_bytes;
 }
 
-// Under libgc, of the free cells that are left when a collection comes.
-static inline bool room_is_stranded(size_t room, size_t heap_bytes) {
-  return room > heap_bytes / 8 + 4 * MIB;
-}
-
 static inline bool entries_are_worth_packing(size_t count, size_t capacity, bool is_short) {
   return capacity > count * (is_short ? 1 : 4) + 4096;
 }

@@ -57,11 +57,16 @@ static bool note_swept_page(void *poisons, uint32_t first) {
   return true;
 }
 
+// Of the free cells that are left when a collection comes.
+static bool room_is_stranded(const space *s) {
+  return s->listed_bytes > space_footprint(s) / 8 + 4 * MIB;
+}
+
 void cells_begin_sweep(bool is_short) {
   cells.judged_bytes = cells.space->swept_live_bytes + cells.taken_bytes;
   cells.scanned.cells = cells.taken_bytes = 0;
   spin_lock(&cells.space->lock);
-  cells.is_scattered = room_is_stranded(cells.space->listed_bytes, space_footprint(cells.space));
+  cells.is_scattered = room_is_stranded(cells.space);
   sweep_begin(cells.space, is_short);
   spin_unlock(&cells.space->lock);
 }
