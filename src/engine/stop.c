@@ -72,9 +72,12 @@ static bool is_still_jammed(world *w) {
 
 typedef enum { HAS_STOPPED, MUST_GIVE_UP, MUST_START_AGAIN } stop_result;
 
-// A thread that only sleeps can look like one that wants a lock, and several of those would never
-// all be stopped at once. So each respite is twice as long as the last, as is the wait before it.
-static int64_t stretched(const world *w, int64_t ns) { return ns << w->respites; }
+// A thread that only sleeps can look like one that wants a lock, and several of those are all
+// stopped only after one long wait. Threads that do share a lock need many short ones. So waits and
+// respites go 1, 2, 1, 4, 1, 2, 1, 8 and so on, which gives each length the same share of the time.
+static int64_t stretched(const world *w, int64_t ns) {
+  return ns << lowest_bit((w->respites + 1) | 1U << RESPITE_DOUBLINGS_MOST);
+}
 
 // The late thread may want the lock under which an exit hook waits for the claim. False if there
 // has been a pause meanwhile, which may have made the caller dormant.
@@ -90,7 +93,7 @@ static bool lend_claim(world *w) {
 static stop_result give_respite(world *w, stop_attempt *stop) {
   claim_purpose purpose = stop->purpose;
   int64_t length = stretched(w, RESPITE_NS);
-  if (w->respites < RESPITE_DOUBLINGS_MOST) w->respites++;
+  w->respites++;
   stop->next_respite = w->late_ns + length + stretched(w, RESPITE_EVERY_NS);
   if (stop->can_wait) {
     POKE(w->respite_end, os_now() + length);

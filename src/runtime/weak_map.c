@@ -127,14 +127,16 @@ static bool weak_map_purge(thread *t, ebb_weak_map *map) {
   return map->vacancies > 0;
 }
 
-// A rebuild is quicker than a purge, but a nearly full heap has no room for a second array.
+// A rebuild is quicker than a purge, but a nearly full heap has no room for a second array. The
+// collections that it asks for may find that more keys are dead.
 static bool weak_map_make_vacancies(thread *t, ebb_weak_map *map) {
   EBB_ROOTS(&t->fast, map);
   size_t length = WEAK_MAP_PLACES_LEAST, count = weak_map_count(t, map);
   while (length < 2 * (count + 1)) length *= 2;
   if (!map->head.places || map->vacancies) return weak_map_rebuild(t, map, length);
   bool is_short = space_footprint(t->space) + length * WORD_BYTES > space_limit(t->space);
-  return (is_short && weak_map_purge(t, map)) || weak_map_rebuild(t, map, length);
+  return (is_short && weak_map_purge(t, map)) || weak_map_rebuild(t, map, length) ||
+         weak_map_purge(t, map);
 }
 
 static bool weak_map_is_misfit(const ebb_weak_map *map) {

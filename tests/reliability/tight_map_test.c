@@ -49,6 +49,25 @@ TEST_WITH(TIGHT, the_entries_of_keys_that_die_in_a_last_resort_are_room) {
   assert_non_null(ebb_new_array(t, &ebb_bytes_type, 3 * MIB));
 }
 
+// Its table has 16,384 places, and there is room for their entries but not for the next table.
+TEST_WITH(TIGHT, keys_that_the_failed_rebuild_finds_dead_leave_places) {
+  skip_if_sanitized();
+  ebb_weak_map *crowded = ebb_weak_map_new(t);
+  node **all = NULL;
+  void **hoard = NULL;
+  EBB_ROOTS(t, crowded, all, hoard);
+  all = new_numbered_nodes(t, 16384);
+  size_t count = 0;
+  for (size_t i = 0; i < ebb_length(all); i++) ebb_hash(t, all[i]);
+  while (count < 12000) assert_ok(ebb_weak_map_put(t, crowded, all[count++], NULL));
+  for (void **more; (more = ebb_new_array(t, &ebb_refs_type, 500)); hoard = more) more[0] = hoard;
+  for (int i = 0; i < 56; i++) hoard = hoard[0];
+  while (ebb_weak_map_put(t, crowded, all[count], NULL) == EBB_OK) count++;
+  assert_error(EBB_ENOMEM, "ebb_weak_map_places");
+  for (size_t i = 0; i < 1000; i++) ebb_store(t, &all[i], NULL);
+  assert_ok(ebb_weak_map_put(t, crowded, all[count], NULL));
+}
+
 // A reader reads the key of each entry that it passes. A writer may do anything between two.
 static _Thread_local ptrdiff_t reads_until_writer;
 static void (*writer)(ebb_thread *t);
