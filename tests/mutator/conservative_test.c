@@ -255,10 +255,10 @@ APART static ebb_handle *leave_pointers_below(ebb_thread *t) {
 TEST_WITH(CONSERVATIVE, what_returned_functions_left_under_ebbs_own_frames_keeps_nothing) {
   skip_if_sanitized();
   size_t kept = 0;
-  for (int i = 0; i < 20; i++) {
-    static const ebb_collection kinds[] = {EBB_YOUNG, EBB_FULL, EBB_COMPACT, EBB_LAST_RESORT};
+  static const ebb_collection kinds[] = {EBB_YOUNG, EBB_FULL, EBB_COMPACT, EBB_LAST_RESORT};
+  for (size_t i = 0; i < 20 * COUNT_OF(kinds); i++) {
     ebb_handle *watch = leave_pointers_below(t);
-    ebb_collect(t, kinds[i % 4]);
+    ebb_collect(t, kinds[i % COUNT_OF(kinds)]);
     kept += !is_gone(t, watch);
   }
   assert_int_equal(kept, 0);
