@@ -71,7 +71,8 @@ static bool descriptors_are_short(void) {
   return are_short;
 }
 
-// A finalizer stands for memory that the collector cannot see, or for a descriptor.
+// A finalizer stands for memory that the collector cannot see, or for a descriptor. Collections for
+// them are rationed by time, but may always come twice as often as allocation alone would have it.
 void collect_if_finalizers_call_for_it(void) {
   if (++fresh_finalizers % DUTIES_PER_DESCRIPTOR_CHECK || settings.only_on_request ||
       !settings.bytes_per_finalizer || !collection_is_allowed())
@@ -80,7 +81,8 @@ void collect_if_finalizers_call_for_it(void) {
   if (cycle_is_beside())
     beside_keep_pace(false);
   else if (fresh_finalizers > headroom / settings.bytes_per_finalizer &&
-           duties_call_for(CYCLE_FULL, last, finalizer_count(), os_now()))
+           (cells.taken_bytes > headroom / 2 ||
+            duties_call_for(CYCLE_FULL, last, finalizer_count(), os_now())))
     collect_somehow(CAUSE_DUTIES);
   if (fresh_finalizers >= DUTIES_PER_CYCLE && descriptors_are_short())
     collect(CAUSE_DUTIES, never_stop);

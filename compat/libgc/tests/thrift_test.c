@@ -55,6 +55,18 @@ CLIENT_TEST(nor_do_chains_of_ordered_ones_pile_up) {
   assert_in_range(GC_get_obtained_from_os_bytes(), 1, 32 * MIB);
 }
 
+CLIENT_TEST(finalizers_halve_the_headroom_however_long_collections_take) {
+  hold_list(64 * MIB);
+  GC_gcollect();
+  size_t most = 0;
+  for (size_t i = 0; i < 50000; i++) {
+    GC_register_finalizer(GC_malloc(8), finalize_nothing, NULL, NULL, NULL);
+    GC_malloc_atomic(4000);
+    if (GC_get_bytes_since_gc() > most) most = GC_get_bytes_since_gc();
+  }
+  assert_in_range(most, 1, 48 * MIB);
+}
+
 // Each size fills 8 MiB, and leaves a survivor in every 40 KiB.
 CLIENT_TEST(scattered_survivors_keep_little_from_other_sizes) {
   static void *survivors[8192];
