@@ -2,7 +2,7 @@
 #
 #   make                 the libraries and examples, in build/
 #   make run             a Scheme program, and what the collector did for it
-#   make test            the tests; TESTS=regex picks some
+#   make test            the tests; TESTS=regex picks some, and SKIP=regex leaves some out
 #   make test-FLAVOR     the same in build-FLAVOR/, for asan, tsan, clang, musl, aarch64, posix
 #                        or windows, which runs under Wine
 #   make cross           builds all for macOS, and the library for the BSDs, with zig cc
@@ -19,6 +19,7 @@
 
 PREFIX ?= /usr/local
 TESTS ?= .
+SKIP ?= ^$$
 SEED ?= $(shell date +%s)
 SOAK_SECONDS ?= 3600
 MIXES ?= 48
@@ -35,14 +36,16 @@ READER_PACKAGES := binutils gdb valgrind npm
 CLIENT_PACKAGES := libgc-dev w3m poke nix-bin neko ecl guile-3.0
 LINT_PACKAGES := $(TEST_PACKAGES) binutils clang-format-22 clang-tidy-22 shellcheck mypy flake8 libgc-dev \
   gcc-mingw-w64-x86-64-posix
-clang_PACKAGES := libclang-rt-22-dev
+clang_PACKAGES := libclang-rt-22-dev npm
+posix_PACKAGES := $(clang_PACKAGES)
 musl_PACKAGES := musl-tools
 windows_PACKAGES := g++-mingw-w64-x86-64-posix npm wine wine64 lld-22 clang-tools-22
 aarch64_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
 CONFIGURE := cmake -S . --log-level=WARNING
 # One more than there are cores, since several tests mostly sleep.
-CTEST := ctest --output-on-failure --no-tests=error -j $$(($(CMAKE_BUILD_PARALLEL_LEVEL) + 1)) -R '$(TESTS)'
+CTEST := ctest --output-on-failure --no-tests=error -j $$(($(CMAKE_BUILD_PARALLEL_LEVEL) + 1)) \
+  -R '$(TESTS)' -E '$(SKIP)'
 
 .PHONY: all run test $(FLAVORS:%=test-%) install amalgamation bench lint clean cross
 .PHONY: soak mixes fuzz scale mutants coverage

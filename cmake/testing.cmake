@@ -7,6 +7,11 @@ if(EBB_HOST_TESTS OR WIN32)
   enable_language(CXX)
 endif()
 
+# Some tests run no code of the library's, such as those of the models. One flavour has them.
+if(EBB_HOST_TESTS AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  set(EBB_IS_MAIN_FLAVOR ON)
+endif()
+
 if(EBB_CMOCKA_SOURCE)
   add_library(ebb_cmocka STATIC ${EBB_CMOCKA_SOURCE}/src/cmocka.c)
   target_include_directories(ebb_cmocka SYSTEM PUBLIC ${EBB_CMOCKA_SOURCE}/include)
@@ -54,16 +59,28 @@ else()
   set(EBB_LEFT_OUT "host/windows")
 endif()
 
-# ebb_add_test(NAME COMMAND...): a test that cannot hang the run.
-function(ebb_add_test name)
+set(large_pages_environment LD_PRELOAD=$<TARGET_FILE:large_pages> EXPECTED_PAGE_SIZE=16384)
+if(EBB_SIMULATES_LARGE_PAGES)
+  set(EBB_LAUNCHER env ${large_pages_environment})
+else()
+  set(EBB_LAUNCHER ${CMAKE_CROSSCOMPILING_EMULATOR})
+endif()
+
+# ebb_add_script_test(NAME COMMAND...): a test that cannot hang the run. Its command is one of this
+# machine's programs, which starts ebb's through EBB_LAUNCHER.
+function(ebb_add_script_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${EBB_TEST_TIMEOUT})
+endfunction()
+
+# The same, for a command that runs as a whole on the target.
+function(ebb_add_test name)
+  ebb_add_script_test(${name} ${ARGN})
   if(EBB_UNDER_QEMU)
     # qemu keeps a record for each reserved page: half a second for a heap of default size.
     set_tests_properties(${name} PROPERTIES ENVIRONMENT EBB_OPTIONS=heap_max=256M)
   elseif(EBB_SIMULATES_LARGE_PAGES)
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT
-      "LD_PRELOAD=$<TARGET_FILE:large_pages>;EXPECTED_PAGE_SIZE=16384")
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${large_pages_environment}")
   endif()
 endfunction()
 

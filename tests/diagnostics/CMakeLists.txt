@@ -1,14 +1,17 @@
 ebb_add_cmocka_tests(events_test.c reports_test.c)
 
-# The rest hand ebb's output to the programs that people read it with, so one flavour for each
-# system is enough.
-if(NOT (EBB_HOST_TESTS OR EBB_UNDER_WINE) OR NOT CMAKE_C_COMPILER_ID STREQUAL "GNU")
+# The rest hand ebb's output to the programs that people read it with.
+if(NOT EBB_HOST_TESTS AND NOT EBB_UNDER_WINE)
   return()
 endif()
 
 add_executable(scenes scenes.c)
 target_link_libraries(scenes PRIVATE ebb::ebb -pthread)
-target_compile_options(scenes PRIVATE -g -O1)
+target_compile_options(scenes PRIVATE -g -O1 -Wno-missing-prototypes)
+if(CMAKE_C_FLAGS MATCHES EBB_PLAIN_POSIX)
+  target_link_options(scenes PRIVATE -rdynamic)  # That layer can name only exported functions.
+  set(is_plain_posix 1)
+endif()
 
 # Node looks for packages beside a script, and they belong in the build folder.
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.js *.json *.scm)
@@ -16,14 +19,15 @@ foreach(file IN LISTS files)
   configure_file(${file} ${file} COPYONLY)
 endforeach()
 
-ebb_add_test(diagnostics/install-readers ${CMAKE_CURRENT_SOURCE_DIR}/install-readers)
+ebb_add_script_test(diagnostics/install-readers ${CMAKE_CURRENT_SOURCE_DIR}/install-readers)
 set_tests_properties(diagnostics/install-readers PROPERTIES FIXTURES_SETUP readers TIMEOUT 600)
 foreach(name snapshot timeline profile)
-  ebb_add_test(diagnostics/${name} node ${name}.test.js $<TARGET_FILE:ebb-scheme>
-    ${CMAKE_CROSSCOMPILING_EMULATOR})
-  set_tests_properties(diagnostics/${name} PROPERTIES FIXTURES_REQUIRED readers)
+  ebb_add_script_test(diagnostics/${name} node ${name}.test.js $<TARGET_FILE:ebb-scheme>
+    ${EBB_LAUNCHER})
+  set_tests_properties(diagnostics/${name} PROPERTIES FIXTURES_REQUIRED readers
+    ENVIRONMENT IS_PLAIN_POSIX=${is_plain_posix})
 endforeach()
-if(EBB_UNDER_WINE)
+if(NOT EBB_IS_MAIN_FLAVOR)  # The rest are for Linux's probes and debuggers.
   return()
 endif()
 
@@ -38,4 +42,4 @@ target_compile_options(stale_asan PRIVATE -fsanitize=address)
 foreach(target stale stale_asan)
   target_compile_options(${target} PRIVATE -g -O1)
 endforeach()
-ebb_add_test(diagnostics/debuggers node debuggers.test.js)
+ebb_add_script_test(diagnostics/debuggers node debuggers.test.js)

@@ -5,7 +5,7 @@ import {resolve} from 'node:path';
 import {test} from 'node:test';
 import {gunzipSync} from 'node:zlib';
 import {Profile} from 'pprof-format';
-import {IS_WINDOWS, ODD_NAME, SCENES, play, run} from './run.js';
+import {IS_PLAIN_POSIX, IS_WINDOWS, ODD_NAME, SCENES, play, run} from './run.js';
 
 const MIB = 1 << 20;
 const IMAGE_BASE = 0x140000000n;  // Of a program for Windows, whose profile has no names.
@@ -18,6 +18,8 @@ function load(path) {
   profile.function.forEach(({id}, index) => assert.equal(id, index + 1));
   function frameAt(id) {
     const {line: [line], mappingId, address} = byId(profile.location, id);
+    // That layer's profile has names, but does not say which file an address is in.
+    if (IS_PLAIN_POSIX && address) return {name: line && text(byId(profile.function, line.functionId).name)};
     const found = address && functionAt(byId(profile.mapping, mappingId), address);
     if (IS_WINDOWS && address) return {name: found};
     const {name, filename} = byId(profile.function, line.functionId);

@@ -232,15 +232,15 @@ static void crash(void) {
 
 // ---- The profile
 
-static OUT_OF_LINE void churn(void) {
+OUT_OF_LINE void churn(void) {
   for (size_t i = 0; i < 96 * MIB / 32; i++) ebb_new(t, &chain_type);
 }
-static OUT_OF_LINE void hoard(void) { set_global(0, new_chain(16 * MIB / 32)); }
-static OUT_OF_LINE void splurge(void) {
+OUT_OF_LINE void hoard(void) { set_global(0, new_chain(16 * MIB / 32)); }
+OUT_OF_LINE void splurge(void) {
   for (size_t i = 0; i < 8; i++) set_global(1, ebb_new_array(t, &ebb_bytes_type, 4 * MIB - 8));
 }
 
-static void allocate(void) {
+void allocate(void) {
   ebb_profile_sample(heap, 16384);
   hoard();
   churn();
@@ -266,7 +266,7 @@ static void host_frames(void) {
 
 // ---- For a debugger
 
-static OUT_OF_LINE void stop_here(chain *suspect) { ebb_keep_alive(suspect); }
+OUT_OF_LINE void stop_here(chain *suspect) { ebb_keep_alive(suspect); }
 
 static void leak(void) {
   set_global(2, new_chain(3));

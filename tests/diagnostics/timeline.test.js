@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import {readFileSync} from 'node:fs';
 import {test} from 'node:test';
 import {TraceModel} from '@paulirish/trace_engine';
-import {ODD_NAME, play} from './run.js';
+import {IS_PLAIN_POSIX, ODD_NAME, play} from './run.js';
 
 const [PAUSE, FULL] = [0, 3];
 
@@ -37,7 +37,7 @@ test('a long pause names the thread that was late, whose own track shows the sto
   const [pause] = spans('pause');
   assert.equal(pause.args.overrun, 'waiting for a thread');
   const track = tracks.find(each => each.entries[0]?.tid === pause.args.late_thread);
-  assert.equal(track.name, ODD_NAME);
+  assert.equal(track.name, IS_PLAIN_POSIX ? '' : ODD_NAME);
   const [complaint, stopped] = ['late', 'stopped'].map(
     name => track.entries.find(each => each.name === name));
   assert.ok(pause.ts < complaint.ts && complaint.ts < stopped.ts);

@@ -28,7 +28,7 @@ elseif(NOT WIN32)
 endif()
 
 if(EBB_HOST_TESTS)
-  ebb_add_test(embedding/ctypes python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/ctypes_test.py
+  ebb_add_script_test(embedding/ctypes python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/ctypes_test.py
     $<TARGET_FILE:ebb_shared> ${EBB_GUIDE}/binding.py)
 endif()
 

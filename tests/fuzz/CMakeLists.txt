@@ -1,4 +1,4 @@
-# libFuzzer is clang's, so these are part of `make test-clang`. `make fuzz` runs them for longer.
+# libFuzzer is clang's, so these are part of the flavours that it builds. `make fuzz` runs them for longer.
 if(NOT EBB_HOST_TESTS OR NOT CMAKE_C_COMPILER_ID STREQUAL "Clang" OR CMAKE_C_FLAGS MATCHES "sanitize")
   return()
 endif()

@@ -1,5 +1,4 @@
-# The models do not depend on the compiler or the target, so one flavour checks them.
-if(EBB_HOST_TESTS AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+if(EBB_IS_MAIN_FLAVOR)
   file(GLOB models CONFIGURE_DEPENDS *.pml)
   foreach(model IN LISTS models)
     cmake_path(GET model STEM name)
