@@ -46,7 +46,7 @@ INTERNAL bool mark_has_gray(const ebb_heap *h, cycle_kind kind);  // That no thr
 INTERNAL void marker_check(marker *m);                            // Sets must_stop.
 INTERNAL void gray_overflow(thread *t, cycle_kind kind, word item);
 
-// Ends the step after the waves that it has taken.
+// Ends the step after the items that it has taken.
 static inline void marker_give_up(marker *m) { m->deadline = 0; }
 
 ALWAYS_INLINE void gray_push(thread *t, cycle_kind kind, word item) {
@@ -57,50 +57,48 @@ static inline void gray_publish(thread *t, cycle_kind kind) {
   stack_publish(&t->space->pool, &t->gray[kind], &t->heap->progress[kind].gray);
 }
 
-// What a front end adds to the loop below. All is constant, so that it is inlined.
+// What a front end adds to the loop below. All but `context` is constant, so that it is inlined.
 typedef struct {
   size_t header_bytes;
   size_t (*bytes_to_fetch)(word item);  // From the header on; at least a word.
-  void (*trace)(marker *m, const word *items, size_t count);
-} wave_tracer;
+  void (*trace)(marker *m, word item, const void *context);
+  const void *context;
+} item_tracer;
 
-ALWAYS_INLINE size_t wave_take(marker *m, word *wave, wave_tracer how) {
-  stack *gray = &m->thread->gray[m->kind];
-  if (gray->top == gray->floor && !stack_shrink(&m->thread->space->pool, gray)) return 0;
-  size_t count = size_min(WAVE_ITEMS, (size_t)(gray->top - gray->floor));
-  const word *taken = gray->top -= count;
-  for (size_t i = 0; i < count; i++) {
-    const char *start = (const char *)gray_address(wave[i] = taken[i]) - how.header_bytes;
-    size_t last = how.bytes_to_fetch(taken[i]) - WORD_BYTES;
-    __builtin_prefetch(start);
-    for (size_t line = CACHE_LINE; line < last; line += CACHE_LINE)
-      __builtin_prefetch(start + line);
-    __builtin_prefetch(start + last);
-  }
-  m->objects += count;
-  m->work += count * OBJECT_WORK;
-  return count;
+ALWAYS_INLINE void fetch_item(word item, item_tracer how) {
+  const char *start = (const char *)gray_address(item) - how.header_bytes;
+  size_t last = how.bytes_to_fetch(item) - WORD_BYTES;
+  __builtin_prefetch(start);
+  for (size_t line = CACHE_LINE; line < last; line += CACHE_LINE) __builtin_prefetch(start + line);
+  __builtin_prefetch(start + last);
 }
 
-// Traces the thread's gray stack in waves, until it is empty or the step is over. One wave's memory
-// is fetched while the one before is traced.
-ALWAYS_INLINE void marker_drain(marker *m, wave_tracer how) {
-  word waves[2][WAVE_ITEMS];
-  for (size_t side = 0, waiting = 0;;) {
-    bool has_time = m->work < WORK_PER_CHECK && m->deadline;
-    size_t count = has_time ? wave_take(m, waves[side], how) : 0;
-    // A short wave, such as a list's, is all that there is to do, so it does not wait.
-    if (waiting || count == WAVE_ITEMS) {
-      size_t fetched = waiting;
-      waiting = count;
-      count = fetched;
-      side ^= 1;
-    }
-    if (count) how.trace(m, waves[side], count);
-    if (count || waiting) continue;
-    if (has_time) return;
-    marker_check(m);
-    if (m->must_stop) return;
+// Traces the top chunk of the gray stack, until it is empty or a check is due. Each item waits in a
+// short queue while its memory is fetched.
+ALWAYS_INLINE void trace_through_queue(marker *m, stack *gray, item_tracer how) {
+  word queue[QUEUE_ITEMS];
+  size_t taken = 0;
+  for (size_t traced = 0;; traced++) {
+    while (gray->top != gray->floor && taken - traced < QUEUE_ITEMS &&
+           taken * OBJECT_WORK + m->work < WORK_PER_CHECK && m->deadline)
+      fetch_item(queue[taken++ % QUEUE_ITEMS] = *--gray->top, how);
+    if (traced == taken) break;
+    how.trace(m, queue[traced % QUEUE_ITEMS], how.context);
+  }
+  m->objects += taken;
+  m->work += taken * OBJECT_WORK;
+}
+
+// Traces the thread's gray stack, until it is empty or the step is over.
+ALWAYS_INLINE void marker_drain(marker *m, item_tracer how) {
+  stack *gray = &m->thread->gray[m->kind];
+  while (!m->must_stop) {
+    if (m->work >= WORK_PER_CHECK || !m->deadline)
+      marker_check(m);
+    else if (gray->top != gray->floor || stack_shrink(&m->thread->space->pool, gray))
+      trace_through_queue(m, gray, how);
+    else
+      return;
   }
 }
 

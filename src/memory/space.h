@@ -138,7 +138,6 @@ typedef struct space {
   uint8_t *cards;       // A store dirties one of these,
   uint8_t *past_cards;  // and a cycle cleans the ones from before its snapshot.
   bool is_full;         // Of live data, as the last full cycle found.
-  bool marks_in_turn;   // See marks_begin.
   bool sweep_parity, sweep_is_short;
   bool is_on_probation;  // What survives the last snapshot's young cycle: see precise/probation.c.
   bool is_recalling;     // The young cycle shows the full one all that has been written.
@@ -173,7 +172,6 @@ typedef struct space {
   size_t swept_kept_bytes;  // of which this much is only kept.
   uint32_t quarantine_head, quarantine_tail, quarantined_blocks;
 
-  _Alignas(64) spinlock mark_turn;
   _Alignas(64) chunk_pool pool;
   size_t chore_count[CHORE_COUNT], chore_cursor[CHORE_COUNT];
   // Swept pages that have free cells. The fuller are filled first, and the emptier may be
@@ -296,25 +294,6 @@ static inline bool space_has_marks(const space *s) {
 // Whether a young cycle sets `mark` as well as `old`.
 static inline bool space_marks_survivors(const space *s) {
   return space_has_marks(s) || s->is_on_probation;
-}
-
-// Bits of `old`, `mark` and `kept` are set between these two, with mark_claim. An atomic
-// instruction for each would be almost half of the cost of marking, so a few threads take turns
-// instead.
-ALWAYS_INLINE bool marks_begin(space *s) {
-  if (s->marks_in_turn) spin_lock(&s->mark_turn);
-  return s->marks_in_turn;
-}
-ALWAYS_INLINE void marks_end(space *s) {
-  if (s->marks_in_turn) spin_unlock(&s->mark_turn);
-}
-
-// False if it was set already. release: pairs with cell_is_old.
-ALWAYS_INLINE bool mark_claim(uint64_t *bits, size_t granule, bool has_turn) {
-  if (!has_turn) return bit_claim(bits, granule);
-  uint64_t before = PEEK(bits[granule / 64]);
-  STORE_RELEASE(bits[granule / 64], before | bit_of(granule));
-  return !(before >> granule % 64 & 1);
 }
 
 // Found dead by either cycle, and not yet swept. What it points to may be gone.

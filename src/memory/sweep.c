@@ -50,7 +50,6 @@ static void page_tenure(space *s, uint32_t p) {
 // Returns their bytes.
 static size_t page_promote_kept(space *s, uint32_t p) {
   size_t count = 0;
-  marks_begin(s);
   for (size_t i = p * BLOCK_BITMAP_WORDS, end = page_bitmap_end(s, p); i < end; i++) {
     uint64_t kept = PEEK(s->kept[i]), old = PEEK(s->old[i]);
     if (!kept) continue;
@@ -59,7 +58,6 @@ static size_t page_promote_kept(space *s, uint32_t p) {
     STORE_RELEASE(s->old[i], old | kept);  // Pairs with cell_is_old.
     SEQ_CLEAR(s->kept[i], done);
   }
-  marks_end(s);
   return count * s->pages[p].cell_bytes;
 }
 

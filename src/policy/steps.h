@@ -10,12 +10,8 @@
 enum {
   OBJECT_WORK = 4,           // Work is counted in array elements, and an object costs this many.
   WORK_PER_CHECK = 2048,     // Some microseconds, between looks at the clock and for a stop.
-  WAVE_ITEMS = 32,           // Objects being fetched at once. More would wait for each other.
+  QUEUE_ITEMS = 32,          // Objects being fetched at once. More would wait for each other.
   FETCHED_BYTES_MOST = 256,  // Of each. The processor sees for itself that more will follow.
-  // Up to here, as on a list, it is quicker to guess a branch than to avoid it.
-  NARROW_WAVE_ITEMS = 2,
-  FOUND_MOST = 256,      // Objects that a marker gathers, to mark them together.
-  TURN_TAKERS_MOST = 3,  // Threads that may mark in turn. A turn is about a quarter of the work.
   ARRAY_SLICE_BYTES = 2048,  // Of a long array, scanned before what they lead to is traced.
   PIECE_ELEMENTS = 128,      // What one store has traced again, against 48 bytes for each piece.
   VISITS_PER_SLOT = 8,  // A trace function makes so many in the time that one recorded slot takes.

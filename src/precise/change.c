@@ -89,7 +89,7 @@ void changes_end(ebb_heap *h) {
   change_lists *lists = &precise_of(h)->changes;
   for (const chunk *c = lists->changing.chunks; c; c = c->next) {
     for (size_t i = 0; i < c->count; i++) {
-      __builtin_prefetch(header_of(c->items[size_min(i + WAVE_ITEMS, c->count - 1)]), 1);
+      __builtin_prefetch(header_of(c->items[size_min(i + QUEUE_ITEMS, c->count - 1)]), 1);
       change_end(s, c->items[i]);
     }
   }

@@ -6,7 +6,7 @@
 // traced again whenever some key that is waited for may have been marked.
 //
 // The waiter sets the key's `awaited` bit and then reads its marks; the marker sets a mark and then
-// reads that bit. The marks are seq_cst or in turn, so one of them sees the other. The same goes
+// reads that bit. The marks are seq_cst, so one of them sees the other. The same goes
 // for `has_awaited_keys`, without which a key that holds no references would be marked unread.
 // The bit is not in the header, since a forked worker would then copy every page that has a key.
 //
@@ -40,8 +40,7 @@ static bool has_bit(const space *s, const uint64_t *bits, word object) {
 
 // The value is as strong as the weaker of the ephemeron and the key.
 static void shade_value(thread *t, cycle_kind kind, word value, word tag) {
-  word item = value | tag;
-  if (value) shade_all(t, kind, &item, 1);
+  if (value) shade_in(mark_view_of(t, kind), value, tag);
 }
 
 // acquire: a weak map replaces it with ebb_store.
@@ -56,10 +55,8 @@ static bool begin_waiting(thread *t, cycle_kind kind, word key, word value, word
   if (!s->uses_awaited) POKE(s->uses_awaited, true);
   bit_claim(s->awaited, granule_at(s, key));
 
-  marks_begin(s);
   bool is_live = has_bit(s, marks_of(s, kind), key);
   bool is_kept = has_kept_in(s, kind) && has_bit(s, s->kept, key);
-  marks_end(s);
   if (is_live || is_kept) shade_value(t, kind, value, is_live ? tag : GRAY_KEPT);
   enum page_chore chore = chore_of(CHORE_KEYS_YOUNG, kind);
   if (!is_live && !chore_is_owed(s, chore, page_at(s, key))) chore_add(s, chore, page_at(s, key));

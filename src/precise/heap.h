@@ -99,7 +99,6 @@ typedef struct {
   thread thread;
   thread_buffers buffers;
   thread_barrier barrier;
-  word found[FOUND_MOST];  // Its tracer's.
   thread_stacks stacks;
   thread_parking parking;
   word_list monitors;     // Pairs: an object that it has locked, and how many times.

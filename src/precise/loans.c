@@ -29,7 +29,7 @@ void loans_begin(ebb_heap *h) {
 void lend_or_shade(thread *t, word bits) {
   loan_book *loans = loans_of(t->heap);
   word object = loans->lends ? object_in(t->space, bits) : 0;
-  if (!object || !is_unmarked_in(t->space, CYCLE_FULL, object))
+  if (!object || !flags_if_unmarked(mark_view_of(t, CYCLE_FULL), object))
     shade(t, bits);
   else if (!PEEK(loans->has_lent))
     POKE(loans->has_lent, true);

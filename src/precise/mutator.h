@@ -3,7 +3,7 @@
 #ifndef EBB_PRECISE_MUTATOR_H
 #define EBB_PRECISE_MUTATOR_H
 
-#include "precise/heap.h"
+#include "precise/shade.h"
 
 // ---- buffers.c. None is a safepoint.
 
@@ -24,45 +24,6 @@ INTERNAL size_t buffers_unreported(thread *t);
 // The thread is the caller, or is stopped. After the first, every `allocated` cell has an object.
 INTERNAL void buffers_close_holes(thread *t);
 INTERNAL void buffers_retire(thread *t);  // Gives up its pages too.
-
-// ---- shade.c
-
-// What waits on a gray stack is an object's address, plus:
-enum {
-  GRAY_ELEMENTS = 1,  // it is the address of an element, from which to go on scanning
-  GRAY_KEPT = 2,      // it was reached only from an object that awaits finalization
-  GRAY_CARD = 4,      // it merely lies on a dirty card, so its trace function is not to be called
-  GRAY_SIZE_SHIFT = 62,  // From here on, its page's size hint.
-};
-// A young cycle has reached it from a root through young objects' slots alone, so it is certainly
-// live. What an old object holds may be as dead as that object.
-#define GRAY_SURE ((word)1 << GRAY_TOP_SHIFT)
-#define GRAY_TRACED ((word)2 << GRAY_TOP_SHIFT)  // That was done before it was marked.
-
-static inline word gray_size_hint(uint8_t flags) {
-  return (word)(flags >> PAGE_SIZE_SHIFT) << GRAY_SIZE_SHIFT;
-}
-
-// Whether it is that cycle's to mark, if it is not marked. `flags` are those of its page.
-ALWAYS_INLINE bool belongs_to(const space *s, cycle_kind kind, word object, uint8_t flags) {
-  return kind == CYCLE_YOUNG ? flags & s->judged_flag
-                             : flags && !((flags & s->young_flags) && !cell_is_old(s, object));
-}
-
-static inline uint64_t *marks_of(const space *s, cycle_kind kind) {
-  return kind == CYCLE_YOUNG ? s->old : s->mark;
-}
-
-ALWAYS_INLINE bool is_unmarked_in(const space *s, cycle_kind kind, word object) {
-  return !bit_test(marks_of(s, kind), granule_at(s, object)) &&
-         belongs_to(s, kind, object, flags_at(s, object));
-}
-
-// Marks those of these objects that the cycle has yet to, and makes them gray with their tags.
-INTERNAL void shade_all(thread *t, cycle_kind kind, const word *items, size_t count);
-INTERNAL void shade(thread *t, word bits);  // Keeps the object for whichever cycle is marking.
-INTERNAL void shade_if_object(thread *t, word address);  // For a word that may only look like one.
-INTERNAL void shade_overwritten(thread *t);
 
 // ---- How things stand in one kind of cycle, from its snapshot until its sweep begins
 

@@ -1,4 +1,4 @@
-// How the engine's marker traces precise objects that waves.c has no loop for, and where its gray
+// How the engine's marker traces precise objects that drain.c has no loop for, and where its gray
 // work comes from.
 //
 // An object may be traced as kept and later again as strong, never the other way round.
@@ -33,15 +33,9 @@ static tracer tracer_new(thread *t, cycle_kind kind) {
                .interior = mark_interior,
                .ambiguous = mark_ambiguous},
               {.thread = t, .kind = kind},
-              .records = true,
-              .found = mutator_of(t)->found};
+              .records = true};
   tracer_judge_weak_slots(&m);
   return m;
-}
-
-void tracer_finish(tracer *m) {
-  tracer_shade_found(m);
-  tracer_publish_weak_slots(m);
 }
 
 // ---- One object
@@ -78,7 +72,6 @@ static void trace_long_array(tracer *m, word object, const ebb_type *type, size_
 bool recall_begin(tracer *young, word object, tracer *full) {
   const space *s = young->visitor.space;
   if (!s->is_recalling || young->step.kind != CYCLE_YOUNG || cell_is_dead(s, object)) return false;
-  tracer_shade_found(young);  // They share the thread's `found`.
   *full = tracer_new(young->step.thread, CYCLE_FULL);
   full->tag = cell_is_live(s, object) ? 0 : GRAY_KEPT;
   full->is_writer = true;  // It is not traced again, unless it changes again.
@@ -109,7 +102,6 @@ static void call_trace_function(tracer *m, word object, bool is_rescan) {
   m->visitor.filter.passed = 0;
   if (was_long) long_work_end(&h->world);
   size_t work = m->step.work - before;
-  if (work >= WAVE_ITEMS) tracer_sift_found(m);
   if (work >= LONG_WORK_SLOTS)
     long_object_note(h, object, is_rescan || (m->tag & GRAY_KEPT) ? JOB_NONE : job);
   else if (was_long)
@@ -150,13 +142,11 @@ static void trace_again(tracer *m, word object) {
   trace_marked(m, object, true);
 }
 
-NOINLINE void wake_keys_among(tracer *m, const word *items, size_t count) {
+NOINLINE void wake_if_key(tracer *m, word item) {
   thread *t = m->step.thread;
-  for (const word *item = items; item < items + count; item++) {
-    if (!(*item & GRAY_ELEMENTS) &&
-        ephemerons_wake(t, m->step.kind, gray_address(*item), *item & GRAY_KEPT))
-      SEQ_ADD(judgement_of(t->heap, m->step.kind)->keys_found, 1);
-  }
+  if (!(item & GRAY_ELEMENTS) &&
+      ephemerons_wake(t, m->step.kind, gray_address(item), item & GRAY_KEPT))
+    SEQ_ADD(judgement_of(t->heap, m->step.kind)->keys_found, 1);
 }
 
 // A trace function may take long, so none is begun when a look at the clock is due.

@@ -13,9 +13,6 @@ typedef struct {
   bool is_in_long_object;  // Whose slots evacuation will not update.
   word traced;             // The object whose slots are being read beside its writers, or 0.
 
-  // The end of the thread's `found`: objects that are yet to be shaded, with their tags.
-  word *found;
-
   word listed_holder;
   stack weak_holders;
   discoveries discovered;
@@ -25,16 +22,11 @@ static inline tracer *tracer_of(marker *step) {
   return (tracer *)((char *)step - offsetof(tracer, step));
 }
 
-static inline word sure_tag(cycle_kind kind) { return kind == CYCLE_YOUNG ? GRAY_SURE : 0; }
-
-// ---- waves.c
+// ---- drain.c
 
 INTERNAL word mark_slot(ebb_visitor *v, word *slot);
 INTERNAL word tracer_load(tracer *m, word *slot);  // Its object, which is not marked for that.
 INTERNAL void mark_elements(tracer *m, word object, const ebb_type *type, size_t from, size_t to);
-INTERNAL void tracer_find(tracer *m, word item);
-INTERNAL void tracer_sift_found(tracer *m);
-INTERNAL void tracer_shade_found(tracer *m);
 INTERNAL void tracer_drain(marker *step);
 
 // ---- trace.c
@@ -42,14 +34,14 @@ INTERNAL void tracer_drain(marker *step);
 // True if the young cycle is recalling loans from the object. The caller then shows the same slots
 // to `full`, and finishes that.
 INTERNAL bool recall_begin(tracer *young, word object, tracer *full);
-INTERNAL void tracer_finish(tracer *m);
+
 INTERNAL void trace_uncommon(tracer *m, word item);
-INTERNAL void wake_keys_among(tracer *m, const word *items, size_t count);
+INTERNAL void wake_if_key(tracer *m, word item);
 
 // ---- weak.c
 
 INTERNAL void tracer_judge_weak_slots(tracer *m);
-INTERNAL void tracer_publish_weak_slots(tracer *m);
+INTERNAL void tracer_finish(tracer *m);  // Hands in the weak slots that it has found.
 
 // ---- cards.c
 

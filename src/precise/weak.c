@@ -8,12 +8,10 @@ static bool is_live(const tracer *m, word object) {
   return is_live_in(m->visitor.space, m->step.kind, object);
 }
 
-// What a soft reference or an ephemeron holds is not GRAY_SURE, even if that is. And a full cycle
-// must not put off its look at a young object, which may be a pair's dead value.
+// What a soft reference or an ephemeron holds is not GRAY_SURE, even if that is.
 static void mark_unsurely(tracer *m, word *slot) {
   word object = tracer_load(m, slot);
-  if (object && is_unmarked_in(m->visitor.space, m->step.kind, object))
-    tracer_find(m, object | (m->tag & GRAY_KEPT));
+  if (object) shade_in(mark_view_of(m->step.thread, m->step.kind), object, m->tag & GRAY_KEPT);
 }
 
 // To deliver a reference that is not live itself would be an error, and to wait is only a delay.
@@ -91,7 +89,7 @@ void tracer_judge_weak_slots(tracer *m) {
   m->visitor.ephemeron = mark_ephemeron;
 }
 
-void tracer_publish_weak_slots(tracer *m) {
+void tracer_finish(tracer *m) {
   judgement *cycle = judgement_of(m->step.thread->heap, m->step.kind);
   discoveries_publish(cycle, &m->discovered);
   stack_publish_packed(&m->visitor.space->pool, &m->weak_holders, &cycle->weak_holders);

@@ -21,7 +21,6 @@ void snapshot_take(pause_record *p, cycle_kind kind, pause_cause cause) {
   h->pacer.markers = PEEK(h->workers.count);
   h->pacer.threads =
       (unsigned)size_min(PEEK(w->stopped_threads) + !p->owner->is_collector, w->cores);
-  h->space.marks_in_turn = h->pacer.markers + h->pacer.threads <= TURN_TAKERS_MOST;
   pacer_start(&h->pacer, kind, heap_usage_now(h),
               p->start - young->start - (delayed - young->delayed_before));
   FOR_EACH_AWAKE(t, w) buffers_retire(t);

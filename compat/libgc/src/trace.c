@@ -177,29 +177,30 @@ static NOINLINE void trace_uncommon(thread *t, word item) {
     shade_word(tr, *(const word *)from, item & GRAY_ROOTS);
 }
 
-ALWAYS_INLINE void trace_ranges(marker *m, const word *items, size_t count) {
-  thread *t = m->thread;
-  tracer tr = tracer_of(t);
-  for (size_t i = 0; i < count; i++) {
-    word item = items[i];
-    if (UNLIKELY(item & (GRAY_TAGS | -((word)SLICE_WORDS << GRAY_TOP_SHIFT)))) {
-      trace_uncommon(t, item);
-      continue;
-    }
-    // A cell is a whole number of granules.
-    const word *slot = (const word *)gray_address(item), *end = slot + (item >> GRAY_TOP_SHIFT);
-    do {
-      shade_word(tr, slot[0], false);
-      shade_word(tr, slot[1], false);
-    } while ((slot += 2) < end);
+ALWAYS_INLINE void trace_range(marker *m, word item, const void *context) {
+  tracer tr = *(const tracer *)context;
+  // Read after the cell was marked, since a write from before then may not be reported again.
+  tr.bytes = PEEK(m->thread->space->top) * BLOCK_BYTES;
+  if (UNLIKELY(item & (GRAY_TAGS | -((word)SLICE_WORDS << GRAY_TOP_SHIFT)))) {
+    trace_uncommon(m->thread, item);
+    return;
   }
+  // A cell is a whole number of granules.
+  const word *slot = (const word *)gray_address(item), *end = slot + (item >> GRAY_TOP_SHIFT);
+  do {
+    shade_word(tr, slot[0], false);
+    shade_word(tr, slot[1], false);
+  } while ((slot += 2) < end);
 }
 
 static inline size_t range_bytes(word item) {
   return size_min(size_max((item >> GRAY_TOP_SHIFT) * WORD_BYTES, GRANULE), FETCHED_BYTES_MOST);
 }
 
-static void drain_cells(marker *m) { marker_drain(m, (wave_tracer){0, range_bytes, trace_ranges}); }
+static void drain_cells(marker *m) {
+  tracer tr = tracer_of(m->thread);
+  marker_drain(m, (item_tracer){0, range_bytes, trace_range, &tr});
+}
 
 static void rescan_cells(marker *m, uint32_t p) {
   FOR_EACH_CELL(cell, cells.space, p) {
