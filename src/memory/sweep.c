@@ -98,6 +98,27 @@ static void unlist_pages_on_probation(space *s, uint32_t *list) {
   while (*list != NO_PAGE && chore_is_owed(s, CHORE_PROBATION, *list)) page_unlist(s, list);
 }
 
+static void fetch_page_tables(const space *s, uint32_t p) {
+  __builtin_prefetch(&s->pages[p], 1);
+  __builtin_prefetch(&s->flags[p], 1);
+  for (size_t i = 0; i < SMALL_PAGE_BYTES / GRANULE / 64; i += CACHE_LINE / WORD_BYTES) {
+    __builtin_prefetch(&s->mark[p * BLOCK_BITMAP_WORDS + i], 1);
+    __builtin_prefetch(&s->old[p * BLOCK_BITMAP_WORDS + i], 1);
+  }
+}
+
+static void page_end_probation(space *s, uint32_t p, bool retries) {
+  size_t first = p * BLOCK_BITMAP_WORDS, end = page_bitmap_end(s, p), count = 0;
+  for (size_t i = first; retries && i < end; i++) {
+    count += count_ones(s->mark[i]);
+    s->old[i] &= ~s->mark[i];
+  }
+  memset(s->mark + first, 0, (end - first) * sizeof *s->mark);
+  s->pages[p].old_count = (uint16_t)(s->pages[p].old_count - count);
+  if (retries && !(page_flags(s, p) & PAGE_YOUNG)) page_hand_out(s, p);
+  s->pages[p].retried = (uint16_t)count;
+}
+
 void space_end_probation(space *s, bool retries) {
   ASSERT(s->is_on_probation && s->phase == PHASE_IDLE && s->young_phase == YOUNG_IDLE);
   s->is_on_probation = false;
@@ -107,16 +128,13 @@ void space_end_probation(space *s, bool retries) {
       unlist_pages_on_probation(s, &s->listed[kind][size_class].emptier);
     }
   }
-  for (uint32_t p; (p = chore_take(s, CHORE_PROBATION)) != NO_PAGE;) {
-    size_t first = p * BLOCK_BITMAP_WORDS, end = page_bitmap_end(s, p), count = 0;
-    for (size_t i = first; retries && i < end; i++) {
-      count += count_ones(s->mark[i]);
-      s->old[i] &= ~s->mark[i];
-    }
-    memset(s->mark + first, 0, (end - first) * sizeof *s->mark);
-    s->pages[p].old_count = (uint16_t)(s->pages[p].old_count - count);
-    if (retries && !(page_flags(s, p) & PAGE_YOUNG)) page_hand_out(s, p);
-    s->pages[p].retried = (uint16_t)count;
+  // A pause waits for this, so the pages' cache misses had better overlap.
+  uint32_t batch[SWEEP_BATCH_PAGES];
+  for (size_t count = SWEEP_BATCH_PAGES; count == SWEEP_BATCH_PAGES;) {
+    for (count = 0; count < SWEEP_BATCH_PAGES && (batch[count] = chore_take(s, CHORE_PROBATION));)
+      count++;
+    for (size_t i = 0; i < count; i++) fetch_page_tables(s, batch[i]);
+    for (size_t i = 0; i < count; i++) page_end_probation(s, batch[i], retries);
   }
 }
 

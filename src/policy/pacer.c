@@ -121,7 +121,12 @@ static bool wants_evacuation(const pacer *p, heap_usage now) {
          p->allocated + now.taken > headroom(p) / 3;
 }
 
-static bool will_retry(const pacer *p) { return p->probation.pays && p->probation.bytes; }
+// Not if the next nursery, which takes half its room at the least, would make that too much.
+static bool will_retry(const pacer *p) {
+  return p->probation.pays && p->probation.bytes &&
+         p->probation.bytes + size_min(p->nursery, size_less(headroom(p), p->promoted)) / 2 <=
+             PROBATION_MOST;
+}
 
 static bool wants_full(const pacer *p) {
   if (p->young_rest || p->allocated / TURNOVERS_MOST > p->goal) return true;

@@ -142,14 +142,13 @@ static void end_sweeping(pause_record *p) {
 void full_finish(pause_record *p) {
   ebb_heap *h = p->owner->heap;
   evacuation_finish(h);
-  if (p->cause == CAUSE_STRESS ||
-      entries_are_worth_packing(h->entries.count, h->entries.capacity,
-                                h->space.is_full || h->full.cause == CAUSE_FULL_HEAP))
+  // If the sweep has left no room, the program would only have to wait for another cycle.
+  bool needs_room = h->full.cause == CAUSE_FULL_HEAP ||
+                    blocks_are_scarce(space_occupied(&h->space), space_limit(&h->space));
+  if (p->cause == CAUSE_STRESS || entries_are_worth_packing(h->entries.count, h->entries.capacity,
+                                                            h->space.is_full || needs_room))
     entries_pack(&h->entries, entry_moves,
-                 lifetime_of(h)->is_in_one_pause || h->full.cause == CAUSE_FULL_HEAP
-                     ? EBB_FOREVER
-                     : packing_deadline(p));
-
+                 lifetime_of(h)->is_in_one_pause || needs_room ? EBB_FOREVER : packing_deadline(p));
   enter_phase(p, PHASE_IDLE);
 }
 

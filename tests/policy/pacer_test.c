@@ -169,6 +169,20 @@ TEST_WITHOUT_HEAP(young_cycles_that_free_nothing_become_rare_and_come_back_when_
   assert_true(seen.cycles[CYCLE_YOUNG] > 10 * seen.cycles[CYCLE_FULL]);
 }
 
+TEST_WITHOUT_HEAP(survivors_that_are_too_many_to_retry_bring_the_full_cycle_before_the_goal) {
+  pacer p = pacer_new(ROOMY, 1, 0);
+  cycle_report full = {.allocated = 100 * MIB, .survived = 244 * MIB, .work_ns = 20 * MILLISECOND};
+  pacer_finish(&p, CYCLE_FULL, full);
+  pacer_finish(&p, CYCLE_FULL, full);
+  p.rate = 3;
+  pacer_finish(
+      &p, CYCLE_YOUNG,
+      (cycle_report){90 * MIB, 90 * MIB, .work_ns = 5 * MILLISECOND, .on_probation = 90 * MIB});
+  assert_true(p.probation.pays);
+  assert_int_equal(pacer_cycle_due(&p, (heap_usage){p.goal, p.goal, 48 * MIB, 0}, CYCLE_NONE),
+                   CYCLE_FULL);
+}
+
 TEST_WITHOUT_HEAP(a_step_in_the_rate_is_learned_and_overshoots_nothing) {
   program p = {MARKED_PER_TICK / 100, 100, 256 * MIB};
   machine m = settled(pacer_new(ROOMY, 1, 0), p);
