@@ -1,5 +1,5 @@
-// Bitmaps. Ranges are half open. A word has one writer at a time, unless all use bit_claim; any
-// thread may read it meanwhile.
+// Bitmaps. Ranges are half open. A word has one writer at a time, unless all write it atomically;
+// any thread may read it meanwhile.
 #ifndef EBB_BASE_BITS_H
 #define EBB_BASE_BITS_H
 

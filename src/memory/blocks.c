@@ -183,8 +183,7 @@ uint32_t blocks_take(space *s, uint32_t count) {
 
 // Only by trying can it tell whether the system will refuse them.
 bool blocks_have_room(space *s, size_t bytes) {
-  uint32_t count = (uint32_t)size_min(round_up(bytes, BLOCK_BYTES) / BLOCK_BYTES, UINT32_MAX);
-  uint32_t first = blocks_take(s, count);
+  uint32_t count = blocks_for(bytes), first = blocks_take(s, count);
   if (first == NO_PAGE) return false;
   POKE(s->blocks_in_use, s->blocks_in_use - count);
   free_set_add(s, first, count);

@@ -77,8 +77,4 @@ INTERNAL uint32_t buffer_load(space *s, buffer *b, unsigned kind, unsigned size_
 INTERNAL uint32_t lone_cell_reserve(space *s, size_t bytes);  // Its first block, or NO_PAGE.
 INTERNAL word lone_cell_make(space *s, unsigned kind, uint32_t first, size_t bytes);
 
-static inline uint32_t blocks_for(size_t bytes) {
-  return (uint32_t)(round_up(bytes, BLOCK_BYTES) / BLOCK_BYTES);
-}
-
 #endif

@@ -199,6 +199,9 @@ static inline uint32_t block_at(const space *s, word address) {
   return (uint32_t)((address - s->base) / BLOCK_BYTES);
 }
 static inline word block_start(const space *s, uint32_t b) { return s->base + b * BLOCK_BYTES; }
+static inline uint32_t blocks_for(size_t bytes) {
+  return (uint32_t)size_min(round_up(bytes, BLOCK_BYTES) / BLOCK_BYTES, UINT32_MAX);
+}
 static inline uint8_t page_flags(const space *s, uint32_t p) { return PEEK(s->flags[p]); }
 static inline uint8_t flags_at(const space *s, word address) {
   return page_flags(s, block_at(s, address));

@@ -131,7 +131,8 @@ void space_end_probation(space *s, bool retries) {
   // A pause waits for this, so the pages' cache misses had better overlap.
   uint32_t batch[SWEEP_BATCH_PAGES];
   for (size_t count = SWEEP_BATCH_PAGES; count == SWEEP_BATCH_PAGES;) {
-    for (count = 0; count < SWEEP_BATCH_PAGES && (batch[count] = chore_take(s, CHORE_PROBATION));)
+    for (count = 0;
+         count < SWEEP_BATCH_PAGES && (batch[count] = chore_take(s, CHORE_PROBATION)) != NO_PAGE;)
       count++;
     for (size_t i = 0; i < count; i++) fetch_page_tables(s, batch[i]);
     for (size_t i = 0; i < count; i++) page_end_probation(s, batch[i], retries);

@@ -6,8 +6,8 @@
 // traced again whenever some key that is waited for may have been marked.
 //
 // The waiter sets the key's `awaited` bit and then reads its marks; the marker sets a mark and then
-// reads that bit. The marks are seq_cst, so one of them sees the other. The same goes
-// for `has_awaited_keys`, without which a key that holds no references would be marked unread.
+// reads that bit. The marks are seq_cst, so one of them sees the other. The same goes for
+// `has_awaited_keys`, without which a key that holds no references would be marked unread.
 // The bit is not in the header, since a forked worker would then copy every page that has a key.
 //
 // The entries' lock guards all that waits.

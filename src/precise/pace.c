@@ -178,7 +178,7 @@ void pace(thread *t, size_t bytes) {
   hold_up held = {0};
   for (size_t paid = 0; paid <= bytes; paid += PACE_BYTES) {
     if (collection_is_suspended(t->heap) || (!pause_if_due(t, &held) && !help(t, &held))) break;
-    // Within the heap's bound, later requests can pay the rest.
+    // Unless the heap is already past its bound, later requests can pay the rest.
     if (held.end - held.start > work_within_goal(t->heap->pause_goal) &&
         memory_overshoot(t->heap) <= 0)
       break;

@@ -58,10 +58,13 @@ ALWAYS_INLINE uint8_t flags_if_unmarked(mark_view view, word object) {
   uint8_t flags = PEEK(view.flags[granule / BLOCK_GRANULES]);
   if (view.kind == CYCLE_YOUNG)
     return (flags & view.young_flags) && !bit_test(view.marks, granule) ? flags : 0;
-  return UNLIKELY(flags & view.young_flags) && !cell_is_old(view.space, object) ? 0 : flags;
+  if (LIKELY(!(flags & view.young_flags))) return flags;
+  // A young cycle may have set `mark`, and then `old`, since the first look. Its survivors must not
+  // be traced here, since it has yet to clear their weak slots.
+  return cell_is_old(view.space, object) && !bit_test(view.marks, granule) ? flags : 0;
 }
 
-// An object with nothing to trace is not even read, unless it may be a key: see ephemerons.view.
+// An object with nothing to trace is not even read, unless it may be a key: see ephemerons.c.
 ALWAYS_INLINE void shade_unmarked(mark_view view, word object, word tag, uint8_t flags) {
   size_t granule = (object - view.base) / GRANULE;
   if (UNLIKELY(tag & GRAY_KEPT)) {

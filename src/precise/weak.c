@@ -8,7 +8,8 @@ static bool is_live(const tracer *m, word object) {
   return is_live_in(m->visitor.space, m->step.kind, object);
 }
 
-// What a soft reference or an ephemeron holds is not GRAY_SURE, even if that is.
+// What a soft reference or an ephemeron holds is not GRAY_SURE, even if that is. And a full cycle
+// must not put off its look at a young object, which may be a pair's dead value.
 static void mark_unsurely(tracer *m, word *slot) {
   word object = tracer_load(m, slot);
   if (object) shade_in(mark_view_of(m->step.thread, m->step.kind), object, m->tag & GRAY_KEPT);

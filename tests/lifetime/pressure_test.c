@@ -79,9 +79,10 @@ TEST_WITH("gc_threads=0 pause=50us", a_large_request_within_the_bound_pays_only_
   node *ballast = new_list(t, 2000000);
   EBB_ROOTS(t, ballast);
   ebb_collect(t, EBB_FULL);
-  ebb_external_bytes(t, 40 * MIB);
-  while (ebb_heap_of(t)->space.phase != PHASE_MARKING) new_list(t, 100);
-  ebb_external_bytes(t, -40 * (int64_t)MIB);
+  while (ebb_heap_of(t)->space.phase != PHASE_MARKING) {
+    ebb_external_bytes(t, 16 * KIB);
+    ebb_safepoint(t);
+  }
   uint64_t before = stats_of(t).pacing_slices;
   assert_non_null(ebb_new_array(t, &ebb_bytes_type, 4 * MIB));
   assert_in_range(stats_of(t).pacing_slices - before, 1, 4);
