@@ -43,7 +43,7 @@ def main() -> None:
     for source in [*PUBLIC, ROOT / "src/ebb.c"]:
         lines = [*licence, "", *expand(source, seen), ""]
         (folder / source.name).write_text("\n".join(lines), encoding="utf-8")
-    print(f"Wrote {folder}. Build with: cc -std=gnu23 -O2 -pthread ebb.c yours.c")
+    print(f"Wrote {folder}. Build with: cc -std=gnu23 -O2 -pthread -I. ebb.c yours.c")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 /* Young cycles during a full one, as in src/precise/young.c and barrier.c. A program allocates and
- * rewires objects of one slot each. Each step is atomic here: marking.pml and shading.pml look inside them.
+ * rewires objects of one slot each. Each step is atomic here: marking.pml and shading.pml look
+ * inside them.
  *
  * Neither cycle frees what the program can reach.
  *
