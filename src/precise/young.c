@@ -18,7 +18,7 @@ void snapshot_take(pause_record *p, cycle_kind kind, pause_cause cause) {
   ASSERT(heap_is_paused(h) && h->space.phase != PHASE_SWEEPING);
   young_cycle *young = &precise_of(h)->young;
   int64_t delayed = (int64_t)PEEK(h->stats.pause_total_ns);
-  h->pacer.markers = (unsigned)size_min(PEEK(h->workers.count), w->cores - 1);
+  h->pacer.markers = PEEK(h->workers.count);
   h->pacer.threads =
       (unsigned)size_min(PEEK(w->stopped_threads) + !p->owner->is_collector, w->cores);
   pacer_start(&h->pacer, kind, heap_usage_now(h),
