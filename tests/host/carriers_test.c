@@ -67,40 +67,35 @@ TEST(detaching_in_ones_own_region_ends_the_region) {
 
 // ---- Reports, and heaps that come and go
 
-typedef struct {
-  atomic_bool is_changing;
-} table;
+static atomic_bool holds_the_registry, has_moved_on;
 
-static void trace_table(ebb_visitor *, void *object) {
-  for (int looks = 0; looks < 200; looks++, sched_yield()) require(!((table *)object)->is_changing);
+// Only now can the other thread finish making its heap.
+static void trace_table(ebb_visitor *, void *) {
+  if (!atomic_exchange(&holds_the_registry, false)) return;
+  claim_release(&registry_get()->claim);
+  for (int i = 0; i < 50 && !has_moved_on; i++) usleep(1000);  // Time to do wrong.
+  require(!has_moved_on);
 }
-static const ebb_type table_type = {EBB_LAYOUT(table), .trace = trace_table};
+static const ebb_type table_type = {EBB_LAYOUT(node), .trace = trace_table};
 
-static atomic_size_t censuses;
-
-static void *take_censuses(void *heap) {
-  while (censuses++ < scaled(3000)) require(ebb_census_write(heap, NULL_DEVICE) == EBB_OK);
+static void *count_while_it_is_still(void *heap) {
+  while (!SEQ_LOAD(((ebb_heap *)heap)->world.still_threads)) usleep(100);
+  require(ebb_census_write(heap, NULL_DEVICE) == EBB_OK);
   return NULL;
 }
 
 TEST(a_census_never_meets_a_thread_that_has_moved_on_from_making_a_heap) {
-  table *changed = ebb_new(t, &table_type);
-  EBB_ROOTS(t, changed);
-  ebb_collect(t, EBB_YOUNG);
-  censuses = 0;
-  pthread_t id = start_bare_thread(take_censuses, ebb_heap_of(t));
-  while (censuses < scaled(3000)) {
-    ebb_heap *other = ebb_heap_create_from_text("heap_max=1M");
-    ebb_will_change(t, changed);
-    changed->is_changing = true;
-    sched_yield();
-    changed->is_changing = false;
-    ebb_heap_destroy(other);
-    ebb_safepoint(t);
-  }
+  void *table = ebb_new(t, &table_type);
+  EBB_ROOTS(t, table);
+  claim_take(&registry_get()->claim);
+  holds_the_registry = true;
+  pthread_t id = start_bare_thread(count_while_it_is_still, ebb_heap_of(t));
+  ebb_heap *other = ebb_heap_create_from_text("heap_max=1M");
+  has_moved_on = true;
   ebb_blocking_enter(t);
   join_bare_thread(id);
   ebb_blocking_leave(t);
+  ebb_heap_destroy(other);
 }
 
 static void count_the_other_heap(ebb_thread *t, void *other) {
