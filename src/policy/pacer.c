@@ -20,7 +20,8 @@ enum {
   YOUNG_RARITY = 8,
   CACHED_YOUNG_RARITY = 64,
   FULL_RARITY = 3,
-  STOPPED_RARITY = 8,        // For a cycle that the program has to wait for.
+  STOPPED_RARITY = 8,  // For a cycle that the program has to wait for.
+  GROWING_PARTS = 4,   // Of what it allocates that such a heap keeps, and of the heap in one step.
   KEPT_HEADROOM_PARTS = 16,  // Of what awaits finalizers, under libgc.
   NURSERY_MOST_PARTS = 32,   // Of the live data: see nursery_wanted.
   GROWTH_LEAST_PARTS = 12,   // Of the live data, however rarely a full cycle is needed.
@@ -349,6 +350,9 @@ void pacer_finish_stopped(pacer *p, cycle_report report, scanned_bytes scanned,
   size_t wanted = size_max(STOPPED_RARITY * cycle->lead, size_max(NURSERY_LEAST, weight / 5 * 2));
   size_t most =
       scanned.roots / 3 + size_min(2 * weight + 10 * MIB, weight / 2 + cells / 5 * 2 + 24 * MIB);
+  // A heap that is growing may die at any moment, and then all of its last step is wasted.
+  if (report.survived > p->live + report.allocated / GROWING_PARTS)
+    most = size_min(most, scanned.roots / 3 + live / GROWING_PARTS + HEADROOM_FOR_ANY_HEAP);
   if (p->percent) wanted = most = (live + scanned.roots / 2) / 100 * p->percent + NURSERY_LEAST;
   // What awaits a finalizer uses headroom up: a chain of ordered ones loses one link in each cycle.
   // But a ring of them stays for good, and must not make it collect without end.

@@ -307,6 +307,19 @@ TEST_WITHOUT_HEAP(a_heap_with_only_stopped_cycles_stays_within_twice_its_live_da
   }
 }
 
+TEST_WITHOUT_HEAP(a_stopped_heap_that_is_growing_takes_short_steps_until_it_settles) {
+  pacer p = pacer_new(ROOMY, 1, 0);
+  cycle_report report = {.work_ns = SECOND};
+  while (p.goal < 1024 * MIB) {
+    report.allocated = p.goal - p.live;
+    report.survived = p.goal;
+    pacer_finish_stopped(&p, report, (scanned_bytes){.cells = report.survived}, TICK);
+    assert_in_range(p.goal, p.live + p.live / 5, p.live + p.live / 4 + 16 * MIB);
+  }
+  pacer_finish_stopped(&p, report, (scanned_bytes){.cells = report.survived}, TICK);
+  assert_true(p.goal > p.live + p.live / 2);
+}
+
 TEST_WITHOUT_HEAP(every_size_has_the_smallest_class_that_fits_and_wastes_at_most_a_sixteenth) {
   for (size_t bytes = 16; bytes <= CLASS_BYTES_MOST; bytes += 8) {
     unsigned size_class = class_of(bytes);

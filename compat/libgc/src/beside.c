@@ -30,8 +30,7 @@ static struct {
   int64_t paused_at, held_until;
   bool old_is_tracked;  // The invariant holds for it, so the next cycle may be young.
   unsigned youngs;      // In a row.
-  size_t lead[2];       // What was allocated during the last full cycle, and young one.
-  size_t taken_at_start, occupied_at_start;
+  size_t occupied_at_start;
   int64_t stop_ns;  // What the last pause took before it could trace anything.
   const char *excuse;
 } beside;
@@ -68,11 +67,9 @@ static bool one_pause_will_do(void) {
          work_within_goal(heap->pause_goal);
 }
 
+// A start that is fitted to the last cycle is often late, and the heap then grows past its goal.
 size_t beside_lead(void) {
-  if (one_pause_will_do()) return 0;
-  size_t lead = beside.lead[next_may_be_young()],
-         half = size_less(heap->pacer.goal, heap->pacer.live) / 2;
-  return lead ? size_min(lead + lead / 4, half) : half;
+  return one_pause_will_do() ? 0 : size_less(heap->pacer.goal, heap->pacer.live) / 2;
 }
 
 bool beside_try_start(pause_cause cause, size_t fresh_bytes, bool insists) {
@@ -91,7 +88,7 @@ bool beside_try_start(pause_cause cause, size_t fresh_bytes, bool insists) {
   bool is_young = next_may_be_young();
   beside.is_running = true;
   beside.attempts = 0;
-  beside.taken_at_start = cells.taken_bytes;
+
   beside.occupied_at_start = usage_with(fresh_bytes).occupied;
   uncollectable_restart();
   beside.old_is_tracked = false;
@@ -123,10 +120,7 @@ static void try_to_end_marking(void) {
   pause_begin(&p, collector, CAUSE_PROGRESS);
   beside.paused_at = p.start;
   rounds_hold();
-  size_t taken = cells.taken_bytes;
-  if (stop_and_mark(mark_within_goal)) {
-    beside.lead[cycle_is_young()] = size_less(taken, beside.taken_at_start) + 1;
-  } else {
+  if (!stop_and_mark(mark_within_goal)) {
     beside.attempts++;
     rounds_resume();
     heap->progress[CYCLE_FULL].is_ripe = false;
@@ -193,13 +187,23 @@ static double overshoot(void) {
   return (double)size_less(usage_with(0).occupied, goal) / (double)(headroom + 1);
 }
 
+// It has used more of its way to the goal than it has done of a full cycle's work, which is all
+// that a young one may come to.
+static bool is_behind(void) {
+  const pacer *p = &heap->pacer;
+  size_t used = size_less(usage_with(0).occupied, beside.occupied_at_start),
+         runway = size_less(p->goal, beside.occupied_at_start);
+  return (double)PEEK(heap->progress[CYCLE_FULL].work_ns) * (double)runway <
+         (double)p->cycles[CYCLE_FULL].work_ns * (double)used;
+}
+
 // Sweeping is little work, and what is allocated meanwhile may have to have new pages.
 static int64_t help_owed(bool insists) {
   int64_t most = work_within_goal(heap->pause_goal);
   if (heap->space.phase == PHASE_SWEEPING) return insists ? most : time_min(SLICE_NS, most);
   if (overshoot() > RUNAWAY_HEADROOMS) return EBB_FOREVER;
   if (insists || beside.attempts >= PATIENT_ATTEMPTS || writing_is_heavy()) return most;
-  if (!overshoot() && PEEK(heap->workers.count)) return 0;
+  if (!overshoot() && !is_behind() && PEEK(heap->workers.count)) return 0;
   return time_min((int64_t)slices_per_payment(overshoot()) * SLICE_NS, most);
 }
 

@@ -46,7 +46,10 @@ bool collect_if_due(size_t fresh_bytes) {
     return true;
   }
   heap_usage now = usage_with(fresh_bytes);
-  if (settings.wants_short_pauses) now.footprint = now.occupied + beside_lead();
+  if (settings.wants_short_pauses) {
+    now.footprint = now.occupied + beside_lead();
+    now.taken += size_less(heap->space.swept_live_bytes, heap->pacer.live);  // What has grown old.
+  }
   // However large the request, a collection frees little if the program has freed all that it took.
   if (cells.taken_bytes < BLOCK_BYTES || !pacer_stopped_cycle_is_due(&heap->pacer, now))
     return false;

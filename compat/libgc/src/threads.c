@@ -36,7 +36,7 @@ static void mutator_join(word base, unsigned rounds_perhaps_missed) {
   m->exit_rounds = rounds_perhaps_missed;
   m->id = pthread_self();
   m->carrier = carrier_current();
-  m->os_id = os_thread_id();
+  m->os_id = carrier_os_id(m->carrier);
   find_native_stack(&m->native_low, &m->native_high);
   m->base = base ? base : m->native_high;
   stop_signal_unblock(NULL);
