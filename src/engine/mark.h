@@ -89,9 +89,9 @@ ALWAYS_INLINE void trace_through_queue(marker *m, stack *gray, item_tracer how) 
   m->work += taken * OBJECT_WORK;
 }
 
-// Traces the thread's gray stack, until it is empty or the step is over.
-ALWAYS_INLINE void marker_drain(marker *m, item_tracer how) {
-  stack *gray = &m->thread->gray[m->kind];
+// Traces the thread's gray stack for the step's cycle, until it is empty or the step is over. The
+// caller names it, so that taking and pushing are compiled to use the same address.
+ALWAYS_INLINE void marker_drain(marker *m, stack *gray, item_tracer how) {
   while (!m->must_stop) {
     if (m->work >= WORK_PER_CHECK || !m->deadline)
       marker_check(m);

@@ -39,6 +39,8 @@
 #endif
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
+// For a hot path through many small functions: all that it calls is inlined, unless it is NOINLINE.
+#define FLATTEN __attribute__((flatten))
 // The priority of a constructor that runs before the host's own, or a destructor that runs after.
 #define BEFORE_THE_HOST 101
 #define LIKELY(x) __builtin_expect(!!(x), 1)

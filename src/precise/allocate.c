@@ -163,7 +163,7 @@ static void record_sample(thread *t, word object, word caller) {
   spin_unlock(&t->entries->lock);
 }
 
-static word allocate_from(thread *t, const ebb_type *type, size_t length, bool is_unmoving,
+static NOINLINE word allocate_from(thread *t, const ebb_type *type, size_t length, bool is_unmoving,
                           word caller) {
   if (UNLIKELY(length_is_absurd(t->space, type, length))) {
     fail(EBB_ENOMEM, "%s of length %zu is far larger than the heap can be", type_name(type),
@@ -243,7 +243,7 @@ ALWAYS_INLINE void *new_for_program(thread *t, const ebb_type *type, size_t leng
   return (void *)allocate_from(t, type, length, is_unmoving, caller);
 }
 
-void *ebb_new_slow(ebb_thread *t, const ebb_type *type, size_t length) {
+FLATTEN void *ebb_new_slow(ebb_thread *t, const ebb_type *type, size_t length) {
   return new_for_program(thread_of(t), type, length, false, (word)__builtin_return_address(0));
 }
 

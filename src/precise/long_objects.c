@@ -12,7 +12,8 @@ static word *place_of(const ebb_heap *h, word object) {
   return &precise_of(h)->long_objects[scramble(object) % LONG_OBJECTS_KNOWN];
 }
 
-static word record_of(const ebb_heap *h, word object) {
+static inline word record_of(const ebb_heap *h, word object) {
+  if (LIKELY(!PEEK(precise_of(h)->has_long_objects))) return 0;
   word record = PEEK(*place_of(h, object));
   return (record & ~(word)DONE_BITS) == object ? record : 0;
 }
@@ -29,6 +30,7 @@ bool long_object_has_had(const ebb_heap *h, word object, long_job job) {
 }
 
 void long_object_note(ebb_heap *h, word object, long_job job) {
+  POKE(precise_of(h)->has_long_objects, true);
   POKE(*place_of(h, object), record_of(h, object) | object | job);
 }
 

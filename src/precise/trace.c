@@ -26,14 +26,14 @@ static void mark_ambiguous(ebb_visitor *v, word address) {
 }
 
 static tracer tracer_new(thread *t, cycle_kind kind) {
-  uint8_t wanted = kind == CYCLE_YOUNG ? t->space->judged_flag | PAGE_SPARSE : 0;
+  uint8_t wanted = kind == CYCLE_YOUNG ? t->space->judged_flag | PAGE_SPARSE : PAGE_IN_USE;
   tracer m = {{.filter = filter_for_pages(t->space, wanted),
                .space = t->space,
                .slot = mark_slot,
                .interior = mark_interior,
                .ambiguous = mark_ambiguous},
               {.thread = t, .kind = kind},
-              .records = true};
+ mark_view_of(t, kind), .records = true};
   tracer_judge_weak_slots(&m);
   return m;
 }
@@ -162,7 +162,7 @@ static bool put_back(tracer *m, word item) {
   return true;
 }
 
-NOINLINE void trace_uncommon(tracer *m, word item) {
+FLATTEN NOINLINE void trace_uncommon(tracer *m, word item) {
   word address = gray_address(item);
   m->tag = item & (GRAY_KEPT | GRAY_SURE);
   if (item & GRAY_ELEMENTS) {

@@ -7,6 +7,7 @@
 typedef struct {
   ebb_visitor visitor;
   marker step;
+  mark_view view;
   word tag;        // GRAY_KEPT, GRAY_SURE or 0.
   bool is_writer;  // It is about to change the object that it traces.
   bool records;    // Roots are scanned again when pages are evacuated, so they need no record.

@@ -12,7 +12,7 @@ static bool is_live(const tracer *m, word object) {
 // must not put off its look at a young object, which may be a pair's dead value.
 static void mark_unsurely(tracer *m, word *slot) {
   word object = tracer_load(m, slot);
-  if (object) shade_in(mark_view_of(m->step.thread, m->step.kind), object, m->tag & GRAY_KEPT);
+  if (object) shade_in(m->view, object, m->tag & GRAY_KEPT);
 }
 
 // To deliver a reference that is not live itself would be an error, and to wait is only a delay.

@@ -199,7 +199,7 @@ static inline size_t range_bytes(word item) {
 
 static void drain_cells(marker *m) {
   tracer tr = tracer_of(m->thread);
-  marker_drain(m, (item_tracer){0, range_bytes, trace_range, &tr});
+  marker_drain(m, &m->thread->gray[CYCLE_FULL], (item_tracer){0, range_bytes, trace_range, &tr});
 }
 
 static void rescan_cells(marker *m, uint32_t p) {
