@@ -29,6 +29,10 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
+if(CMAKE_C_FLAGS MATCHES EBB_PLAIN_POSIX)
+  set(EBB_IS_PLAIN_POSIX 1)
+endif()
+
 include(cmake/library.cmake)
 if(EBB_INSTALL)
   include(cmake/install.cmake)

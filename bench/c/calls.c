@@ -104,6 +104,8 @@ static void thread_states(Thread *t) {
   TIME_AS("ebb_detach, nested", BATCH, ebb_detach(t));
   TIME_AS("ebb_blocking_enter + ebb_blocking_leave", BATCH, ebb_blocking_enter(t);
           ebb_blocking_leave(t));
+  TIME_AS("ebb_hand_off, between those two", BATCH, ebb_blocking_enter(t); ebb_hand_off(t);
+          ebb_blocking_leave(t));
 }
 
 static void allocation(Thread *t) {

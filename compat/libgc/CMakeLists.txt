@@ -1,5 +1,5 @@
 # libgc and ebb-run. The library has a folder of its own, so that it never shadows the system's.
-if(NOT EBB_HOST_TESTS OR CMAKE_C_FLAGS MATCHES EBB_PLAIN_POSIX)
+if(NOT EBB_HOST_TESTS OR EBB_IS_PLAIN_POSIX)
   return() # It is for this machine's programs, which have no sanitizer and use its libc and Linux.
 endif()
 

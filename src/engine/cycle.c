@@ -77,6 +77,7 @@ cycle_report full_note_swept(ebb_heap *h) {
   h->pacer.limit = heap_limit(h);
   POKE(h->stats.live_bytes, h->space.swept_live_bytes);
   COUNT(h->stats.full_collections, 1);
-  return (cycle_report){h->full.taken_before, h->space.swept_live_bytes, progress->work,
-                        progress->work_ns, .kept = h->space.swept_kept_bytes};
+  return (cycle_report){
+      h->full.taken_before, h->space.swept_live_bytes,         progress->work,
+      progress->work_ns,    .kept = h->space.swept_kept_bytes, .after = heap_usage_now(h)};
 }

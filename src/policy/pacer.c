@@ -122,11 +122,14 @@ static bool wants_evacuation(const pacer *p, heap_usage now) {
          p->allocated + now.taken > headroom(p) / 3;
 }
 
-// Not if the next nursery, which takes half its room at the least, would make that too much.
+static bool probation_may_take(const pacer *p, size_t bytes) {
+  return p->probation.pays && p->probation.bytes + bytes <= PROBATION_MOST;
+}
+
+// The next nursery takes half its room at the least.
 static bool will_retry(const pacer *p) {
-  return p->probation.pays && p->probation.bytes &&
-         p->probation.bytes + size_min(p->nursery, size_less(headroom(p), p->promoted)) / 2 <=
-             PROBATION_MOST;
+  return p->probation.bytes &&
+         probation_may_take(p, size_min(p->nursery, size_less(headroom(p), p->promoted)) / 2);
 }
 
 static bool wants_full(const pacer *p) {
@@ -138,6 +141,17 @@ static bool wants_full(const pacer *p) {
 
 // While young cycles rest, a full one is still not worth having before the heap has grown.
 bool pacer_full_is_next(const pacer *p) { return wants_full(p) && p->allocated > headroom(p) / 2; }
+
+// What may yet be taken. Free cells are no use to a size that has none of its own, so blocks may
+// run out first, at the rate at which they have gone since the last cycle.
+static size_t room_under_limit(const pacer *p, heap_usage now) {
+  size_t room = size_less(p->limit, now.occupied),
+         blocks_taken = size_less(now.footprint, p->swept.footprint);
+  if (!blocks_taken) return room;
+  return size_min(
+      room, scaled_by(size_less(p->limit, now.footprint),
+                      (double)size_less(now.occupied, p->swept.occupied) / (double)blocks_taken));
+}
 
 // How long before the goal a cycle starts. What is allocated meanwhile cannot be freed by it, so if
 // markers could not keep up in all the room there is, a head start is only to spread the work out.
@@ -162,10 +176,11 @@ cycle_kind pacer_cycle_due(const pacer *p, heap_usage now, cycle_kind running) {
   if (wants_evacuation(p, now)) return CYCLE_FULL;
   cycle_kind kind = wants_full(p) ? CYCLE_FULL : CYCLE_YOUNG;
   if (young_cycles_are_cheap(p) && (kind == CYCLE_FULL || now.taken >= p->nursery)) return kind;
-  size_t room = size_less(p->goal, size_less(now.occupied, now.taken));
+  size_t goal = size_min(p->goal, now.occupied + room_under_limit(p, now));
+  size_t room = size_less(goal, size_less(now.occupied, now.taken));
   // A heap that stays over its goal, such as one full of pins, must not collect without end.
   if (now.taken + (kind == CYCLE_FULL ? p->allocated : 0) < headroom(p) / 8) return CYCLE_NONE;
-  bool is_due = now.occupied + early_start(p, kind, room) >= p->goal ||
+  bool is_due = now.occupied + early_start(p, kind, room) >= goal ||
                 (kind == CYCLE_YOUNG && now.taken >= p->nursery);
   return is_due ? kind : CYCLE_NONE;
 }
@@ -179,7 +194,7 @@ void pacer_start(pacer *p, cycle_kind kind, heap_usage now, int64_t program_ns) 
   size_t room = size_less(p->live + headroom_most(p), now.occupied);
   if (kind == CYCLE_FULL) p->runs_young_beside = p->markers && young_cycles_are_cheap(p);
   if (kind == CYCLE_FULL && p->runs_young_beside) room = size_less(room, p->nursery);
-  size_t most = size_less(p->limit, now.occupied) / 2;
+  size_t most = room_under_limit(p, now) / 2;
   p->cycles[kind].runway = size_min(size_max(room, p->nursery / 8), most) + 1;
   p->cycles[kind].used = 0;
   p->full_work_at_snapshot = kind == CYCLE_FULL ? 0 : now.full_work;
@@ -187,7 +202,7 @@ void pacer_start(pacer *p, cycle_kind kind, heap_usage now, int64_t program_ns) 
 
 probation_step pacer_start_probation(pacer *p, bool is_allowed, size_t taken) {
   probation_history *past = &p->probation;
-  bool goes_on = is_allowed && past->pays && past->bytes + taken <= PROBATION_MOST;
+  bool goes_on = is_allowed && probation_may_take(p, taken);
   past->retried = goes_on ? past->bytes : 0;
   past->bytes = 0;
   p->promoted -= past->retried;
@@ -206,8 +221,8 @@ size_t pacer_bytes_to_pay_for(const pacer *p, cycle_kind kind, size_t taken) {
 bool pacer_is_behind(const pacer *p, cycle_kind kind, heap_usage now, size_t work) {
   const cycle_history *cycle = &p->cycles[kind];
   size_t used = cycle->used + pacer_bytes_to_pay_for(p, kind, now.taken);
-  return used > cycle->runway ||
-         (double)work * (double)cycle->runway < (double)cycle->work * (double)used;
+  size_t runway = size_min(cycle->runway, used + room_under_limit(p, now) / 2);
+  return used >= runway || (double)work * (double)runway < (double)cycle->work * (double)used;
 }
 
 // One large object may take the heap far past its bound, and to slow what follows would undo
@@ -282,6 +297,7 @@ void pacer_finish(pacer *p, cycle_kind kind, cycle_report report) {
   size_t fall =
       kind == CYCLE_YOUNG && was_cut_short(p, report) ? 0 : size_less(cycle->lead, lead) / 4;
   cycle->lead = size_max(lead, cycle->lead - fall);
+  p->swept = report.after;
   cycle->work = report.work;
   cycle->work_ns = report.work_ns;
   cycle->yield = (double)size_less(judged, report.survived) / (double)(report.work_ns + 1);

@@ -130,6 +130,7 @@ typedef struct {
   size_t stubborn;   // Free cells of pages that evacuation has had to pass over.
   double survival;   // The share of what it allocates that the program keeps.
   double rate;       // Bytes that it allocates in a nanosecond of its own.
+  heap_usage swept;  // When the last cycle ended.
   size_t taken_ever;
   int64_t program_ns_ever;
   cycle_history cycles[CYCLE_KINDS];
@@ -153,6 +154,7 @@ typedef struct {
   size_t kept;          // Of a full cycle's survivors, those that only await finalization.
   size_t on_probation;  // Of a young cycle's.
   size_t freed_by_retry;
+  heap_usage after;
 } cycle_report;
 
 INTERNAL pacer pacer_new(size_t limit, unsigned markers, size_t percent);

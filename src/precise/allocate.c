@@ -164,7 +164,7 @@ static void record_sample(thread *t, word object, word caller) {
 }
 
 static NOINLINE word allocate_from(thread *t, const ebb_type *type, size_t length, bool is_unmoving,
-                          word caller) {
+                                   word caller) {
   if (UNLIKELY(length_is_absurd(t->space, type, length))) {
     fail(EBB_ENOMEM, "%s of length %zu is far larger than the heap can be", type_name(type),
          length);

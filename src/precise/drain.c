@@ -138,7 +138,8 @@ ALWAYS_INLINE void trace_item(marker *step, word item, const void *context) {
 static inline size_t hinted_bytes(word item) { return size_hint_bytes(item >> GRAY_SIZE_SHIFT); }
 
 ALWAYS_INLINE void drain_with(loop l, marker *step) {
-  marker_drain(step, &l.view.thread->gray[l.view.kind], (item_tracer){WORD_BYTES, hinted_bytes, trace_item, &l});
+  marker_drain(step, &l.view.thread->gray[l.view.kind],
+               (item_tracer){WORD_BYTES, hinted_bytes, trace_item, &l});
 }
 
 void tracer_drain(marker *step) { FOR_THIS_CYCLE(drain_with, tracer_of(step), step); }

@@ -122,7 +122,10 @@ void evacuation_finish(ebb_heap *h) {
   space *s = &h->space;
   for (uint32_t i = 0; i < s->sparse_count; i++) {
     stack_clear(&s->pool, &s->sparse[i].slots);
-    if (s->sparse[i].page != NO_PAGE) page_file(s, s->sparse[i].page, true);
+    if (s->sparse[i].page == NO_PAGE) continue;
+    // No pause had time for it, and the next cycle's would do no better.
+    if (i >= precise_of(h)->evacuation.done) h->pacer.stubborn += s->sparse[i].free_bytes;
+    page_file(s, s->sparse[i].page, true);
   }
   s->sparse_count = 0;
   s->sparse_free_bytes = 0;

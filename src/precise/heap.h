@@ -285,7 +285,7 @@ typedef struct {
   _Alignas(64) sleeper_list sleepers;
   _Alignas(64) root_set roots;
   word long_objects[LONG_OBJECTS_KNOWN];  // See long_objects.c.
-  bool has_long_objects;  // Or has had. Atomic.
+  bool has_long_objects;                  // Or has had. Atomic.
   external_memory external;
   lifetime lifetime;
   finalizer_thread finalizer;

@@ -33,7 +33,8 @@ static tracer tracer_new(thread *t, cycle_kind kind) {
                .interior = mark_interior,
                .ambiguous = mark_ambiguous},
               {.thread = t, .kind = kind},
- mark_view_of(t, kind), .records = true};
+              mark_view_of(t, kind),
+              .records = true};
   tracer_judge_weak_slots(&m);
   return m;
 }

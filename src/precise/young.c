@@ -113,7 +113,8 @@ static void young_finish(pause_record *p) {
                  (cycle_report){young->taken, young->harvest.survived + old_entries, progress->work,
                                 progress->work_ns,
                                 .on_probation = s->is_on_probation ? young->harvest.survived : 0,
-                                .freed_by_retry = young->harvest.freed_by_retry});
+                                .freed_by_retry = young->harvest.freed_by_retry,
+                                .after = heap_usage_now(h)});
     int64_t now = os_now(), cost = progress->work_ns + young->roots_ns;
     precise->past[CYCLE_YOUNG] =
         (past_cycle){.ended = now, .cost_ns = cost_after_cycle(precise->past[CYCLE_YOUNG], cost)};

@@ -1,4 +1,5 @@
 // Moving old objects: sparse pages a few at a time, and the whole heap by compaction.
+#include "precise/heap.h"
 #include "support/support.h"
 
 enum { COUNT = 20000, STRIDE = 16, KEPT = COUNT / STRIDE };
@@ -15,10 +16,10 @@ static size_t count_pages(node *const *nodes) {
   static uintptr_t pages[COUNT];
   size_t count = 0;
   for (size_t i = 0; i < ebb_length(nodes); i++) {
-    uintptr_t page = (uintptr_t)nodes[i] / (64 * KIB);
+    uintptr_t place = (uintptr_t)nodes[i] / (64 * KIB);
     size_t k = 0;
-    while (k < count && pages[k] != page) k++;
-    if (nodes[i] && k == count) pages[count++] = page;
+    while (k < count && pages[k] != place) k++;
+    if (nodes[i] && k == count) pages[count++] = place;
   }
   return count;
 }
@@ -116,6 +117,19 @@ TEST_WITH("pause=1ms", a_page_with_too_many_incoming_slots_is_passed_over) {
   ebb_run_to(t, EBB_IDLE);
   assert_true(stats_of(t).failed_evacuations > 0);
   for (size_t i = 0; i < count; i++) require(slots[i] == popular);
+}
+
+// Or they would call for one full cycle after another.
+TEST(pages_that_no_pause_has_time_for_count_as_passed_over) {
+  node **nodes = new_sparse_pages(t);
+  EBB_ROOTS(t, nodes);
+  ebb_collect(t, EBB_FULL);
+  ebb_run_to(t, EBB_EVACUATING);
+  precise_of(ebb_heap_of(t))->evacuation.missed = FAILED_EVACUATIONS_MOST;
+  ebb_run_to(t, EBB_IDLE);
+  assert_int_equal(stats_of(t).evacuated_pages, 0);
+  assert_true(ebb_heap_of(t)->pacer.stubborn > COUNT / 2 * sizeof(node));
+  assert_true(has_numbered_nodes(nodes, KEPT));
 }
 
 // Each size leaves survivors on every page, between holes too small for the next size.

@@ -8,9 +8,8 @@ endif()
 add_executable(scenes scenes.c)
 target_link_libraries(scenes PRIVATE ebb::ebb -pthread)
 target_compile_options(scenes PRIVATE -g -O1 -Wno-missing-prototypes)
-if(CMAKE_C_FLAGS MATCHES EBB_PLAIN_POSIX)
+if(EBB_IS_PLAIN_POSIX)
   target_link_options(scenes PRIVATE -rdynamic)  # That layer can name only exported functions.
-  set(is_plain_posix 1)
 endif()
 
 # Node looks for packages beside a script, and they belong in the build folder.
@@ -25,7 +24,7 @@ foreach(name snapshot timeline profile)
   ebb_add_script_test(diagnostics/${name} node ${name}.test.js $<TARGET_FILE:ebb-scheme>
     ${EBB_LAUNCHER})
   set_tests_properties(diagnostics/${name} PROPERTIES FIXTURES_REQUIRED readers
-    ENVIRONMENT IS_PLAIN_POSIX=${is_plain_posix})
+    ENVIRONMENT IS_PLAIN_POSIX=${EBB_IS_PLAIN_POSIX})
 endforeach()
 if(NOT EBB_IS_MAIN_FLAVOR)  # The rest are for Linux's probes and debuggers.
   return()

@@ -343,6 +343,18 @@ TEST_WITHOUT_HEAP(a_nurserys_holes_near_the_limit_call_for_no_full_cycle_of_thei
   assert_int_not_equal(pacer_cycle_due(&p, now, CYCLE_NONE), CYCLE_FULL);
 }
 
+TEST_WITHOUT_HEAP(a_cycle_is_due_before_blocks_run_out_unless_free_cells_serve_instead) {
+  pacer p = near_the_limit(200 * MIB);
+  p.goal = 300 * MIB;
+  p.young_rest = 1;
+  p.cycles[CYCLE_FULL].lead = 10 * MIB;
+  heap_usage now = {.footprint = 318 * MIB, .occupied = 230 * MIB, .taken = 30 * MIB};
+  p.swept = (heap_usage){.footprint = now.footprint, .occupied = 200 * MIB};
+  assert_int_equal(pacer_cycle_due(&p, now, CYCLE_NONE), CYCLE_NONE);
+  p.swept.footprint -= now.taken;
+  assert_int_equal(pacer_cycle_due(&p, now, CYCLE_NONE), CYCLE_FULL);
+}
+
 static bool crawls(size_t live, size_t allocated) {
   pacer p = near_the_limit(live);
   return pacer_is_crawling(&p, (cycle_report){allocated, live, .work_ns = SECOND}, p.limit);

@@ -20,7 +20,7 @@ if(TARGET reliability_faults_test)
     ebb_wrap(ebb_refusing_system mmap munmap mprotect madvise posix_memalign pthread_create
       pthread_join pthread_getattr_np fopen sysconf getauxval sched_getaffinity)
   endif()
-  if(NOT WIN32 AND NOT CMAKE_C_FLAGS MATCHES EBB_PLAIN_POSIX)
+  if(NOT WIN32 AND NOT EBB_IS_PLAIN_POSIX)
     ebb_wrap(ebb_refusing_system pthread_setspecific)
   endif()
   target_link_libraries(reliability_faults_test PRIVATE ebb_refusing_system)
