@@ -21,6 +21,7 @@
 #include "base/stack.c"
 #include "base/type_names.c"
 #include "policy/pacer.c"
+#include "policy/stopped.c"
 #include "policy/triggers.c"
 #include "memory/blocks.c"
 #include "memory/chores.c"
@@ -65,6 +66,7 @@
 #include "precise/checks.c"
 #include "precise/clearing.c"
 #include "precise/compact.c"
+#include "precise/descriptors.c"
 #include "precise/drain.c"
 #include "precise/drive.c"
 #include "precise/due.c"
@@ -84,6 +86,7 @@
 #include "precise/probation.c"
 #include "precise/prune.c"
 #include "precise/references.c"
+#include "precise/registered.c"
 #include "precise/room.c"
 #include "precise/roots.c"
 #include "precise/safepoint.c"
@@ -112,7 +115,9 @@
 #include "inspect/reports.c"
 #include "inspect/verify.c"
 #include "api/heap.c"
+#include "api/collect.c"
 #include "api/control.c"
+#include "api/external.c"
 #include "api/threads.c"
 // clang-format on
 // NOLINTEND(bugprone-suspicious-include)

@@ -73,6 +73,10 @@ int ebb_step(ebb_thread *self, int64_t ns) {
   }
 }
 
+int ebb_is_heap_pointer(const ebb_heap *h, const void *address) {
+  return space_contains(&h->space, (word)address) && flags_at(&h->space, (word)address);
+}
+
 size_t ebb_bytes_in_use(const ebb_heap *h) {
   return space_occupied(&h->space) + entry_bytes(h) + space_counted_external(&h->space);
 }

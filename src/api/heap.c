@@ -1,4 +1,4 @@
-// Creating and destroying heaps, and what a program may ask of a whole one.
+// Creating and destroying heaps, which is where the precise front end is tied to the engine.
 #include "inspect/inspect.h"
 #include "record/recorder.h"
 #include "runtime/runtime.h"
@@ -18,7 +18,6 @@ static void resume_thread(thread *t) {
 
 static void drop_thread(thread *t) {
   sleeper_settle(t);  // Another thread may have copied one of its variables.
-
   monitors_release_all(t);
   thread_release_last_pins(t);
   buffers_retire(t);
@@ -35,7 +34,6 @@ static void take_over_work(ebb_heap *h) {
     suspensions += thread_is_lost(t) ? 0 : m->suspensions;
     if (!thread_is_lost(t)) continue;
     if (precise_of(h)->resorter == t) precise_of(h)->resorter = NULL;
-
     if (m->parking.entry) entry_free(m->parking.entry);
     if (m->buffers.unmade_blocks)
       blocks_free(&h->space, m->buffers.unmade_page, m->buffers.unmade_blocks);
@@ -133,78 +131,4 @@ void ebb_heap_destroy(ebb_heap *h) {
   carrier_move_on(c);
   registry_change(&h->world, false);
   precise_free(h);
-}
-
-// ---- Asking
-
-int ebb_is_heap_pointer(const ebb_heap *h, const void *address) {
-  return space_contains(&h->space, (word)address) && flags_at(&h->space, (word)address);
-}
-
-// Inlined, its unused record would show stale words to a full collection's conservative scan.
-static NOINLINE bool compact_in_one_pause(thread *t, ebb_collection kind) {
-  pause_record p;
-  if (!pause_begin(&p, t, CAUSE_REQUEST)) return false;
-  collect_and_compact(&p, kind == EBB_LAST_RESORT);
-  pause_end(&p);
-  return true;
-}
-
-static bool collect_as_asked(thread *t, ebb_collection kind) {
-  if (kind == EBB_YOUNG) return cycle_run_young(t, CAUSE_REQUEST);
-  if (kind == EBB_FULL)
-    return cycle_run(t, CAUSE_REQUEST, EBB_FOREVER) &&
-           (!PEEK(judgement_of(t->heap, CYCLE_FULL)->has_given_up) ||
-            compact_in_one_pause(t, kind));
-  if (!compact_in_one_pause(t, kind)) return false;
-  release_free_memory(t);
-  return true;
-}
-
-static NOINLINE void collect_on_clean_stack(thread *t, ebb_collection kind) {
-  check_call(t, NULL, "ebb_collect");
-  if ((unsigned)kind > EBB_LAST_RESORT)
-    die("ebb_collect was given %d, which is not an ebb_collection", (int)kind);
-  workers_note_activity(t);
-  if (collect_as_asked(t, kind)) return;
-  POKE(precise_of(t->heap)->is_time_for_full, true);  // The stop was jammed, so it comes later.
-}
-
-// As stack_wipe_below, but a call would leave this frame's own unused words as they were. Instead
-// the frame is all zeros, and the next takes its place, given a compiler that makes tail calls.
-void ebb_collect(ebb_thread *self, ebb_collection kind) {
-  if (precise_of(thread_of(self)->heap)->is_conservative) {
-    [[maybe_unused]] volatile word dead[THREAD_VIEW_WORDS];
-    for (size_t i = 0; i < THREAD_VIEW_WORDS; i++) dead[i] = 0;
-  }
-  collect_on_clean_stack(thread_of(self), kind);
-}
-
-// Native memory counts towards a young cycle as cells do, and a thread that can pays for it.
-void ebb_heap_external_bytes(ebb_heap *h, int64_t change) {
-  external_add(h, change);
-  if (change <= 0) return;
-  thread *own = carrier_find_active(carrier_current(), h);
-  if (own && !own->is_collector && thread_is_running(own))
-    buffers_owe(own, (size_t)change);
-  else
-    COUNT(h->world.taken_bytes, (size_t)change);
-}
-
-void ebb_external_bytes(ebb_thread *self, int64_t change) {
-  thread *t = thread_of(self);
-  check_call(t, NULL, __func__);
-  external_add(t->heap, change);
-  if (change > 0) buffers_owe(t, (size_t)change);
-}
-
-ebb_status ebb_external_reserve(ebb_thread *self, size_t bytes) {
-  thread *t = thread_of(self);
-  safepoint(t);
-  if (bytes > INT64_MAX || !make_room_for_external(t, bytes))
-    return fail(EBB_ENOMEM,
-                "out of memory for %zu external bytes: %zu bytes are in use, and heap_max is %zu",
-                bytes, ebb_bytes_in_use(t->heap), t->space->heap_max);
-  buffers_owe(t, bytes);
-  return EBB_OK;
 }

@@ -1,8 +1,8 @@
 // The one table of state that is keyed by an address in the heap. The front end says what each kind
 // of entry means.
 //
-// Entries never move and are chained by address range, so re-keying one needs no memory and the
-// table is never resized.
+// Entries are chained by address range, so re-keying one needs no memory and the table is never
+// resized. Only entries_pack moves one.
 #ifndef EBB_ENGINE_ENTRIES_H
 #define EBB_ENGINE_ENTRIES_H
 

@@ -53,7 +53,7 @@ heap_usage heap_usage_now(const ebb_heap *h) {
   size_t shared = PEEK(h->space.shared_free_bytes);
   return (heap_usage){size_less(space_footprint(&h->space) + entries, shared),
                       size_less(space_occupied(&h->space) + entries, shared),
-                      PEEK(h->world.taken_bytes), PEEK(h->progress[CYCLE_FULL].work)};
+                      PEEK(h->world.taken_bytes), PEEK(h->progress[CYCLE_FULL].work), entries};
 }
 
 void release_free_memory(thread *t) {

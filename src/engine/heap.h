@@ -214,8 +214,8 @@ INTERNAL void count_delay_around_pauses(ebb_heap *h, delay_cause why, int64_t ns
                                         uint64_t total_before);
 
 INTERNAL void blame_type(ebb_heap *h, const char *name, int64_t now);
-INTERNAL type_blame type_blamed_since(ebb_heap *h,
-                                      int64_t start);  // Its name is empty if none was.
+// Its name is empty if none was.
+INTERNAL type_blame type_blamed_since(ebb_heap *h, int64_t start);
 
 // When a pause should stop taking on work. If a late thread has cost the whole goal already,
 // hurrying would only waste memory as well.

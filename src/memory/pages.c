@@ -92,7 +92,6 @@ void page_file(space *s, uint32_t p, bool is_short) {
   if (page_flags(s, p) != lasting_flags(filed)) page_set_flags(s, p, lasting_flags(filed));
   size_t room = page_free_bytes(filed);
   if (!room || !(is_short || room_is_worth_listing(room, filed->block_count * BLOCK_BYTES))) return;
-
   if (filed->forks != s->forks && !is_short) {
     POKE(s->shared_free_bytes, s->shared_free_bytes + room);
     return;

@@ -393,8 +393,8 @@ INTERNAL void page_split(space *s, uint32_t p);  // The same, and frees its empt
 INTERNAL uint32_t page_unlist(space *s, uint32_t *link);
 INTERNAL void space_forget_lists(space *s);
 INTERNAL void space_note_fork(space *s);  // In the child.
-INTERNAL uint32_t page_from(const space *s,
-                            uint32_t block);  // The first there or later, or NO_PAGE.
+// The first there or later, or NO_PAGE.
+INTERNAL uint32_t page_from(const space *s, uint32_t block);
 
 #define FOR_EACH_PAGE(p, s)                                                                     \
   for (uint32_t p = page_from(s, 0), after_ = 0; p && (after_ = p + (s)->pages[p].block_count); \

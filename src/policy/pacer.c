@@ -2,16 +2,13 @@
 // between full cycles. Each gets as much as makes its kind of cycle cheap, up to a bound.
 //
 // A cycle starts early enough to end at the goal, and a program that would overrun it marks too.
-#include "policy/policy.h"
+#include "policy/headroom.h"
 
-// The bound on the headroom, of which the first part is for each thread that allocates at once.
-// More buys little time, and less costs much.
-#define HEADROOM_FOR_ANY_HEAP (16 * MIB)
+// Of the live data, which with HEADROOM_FOR_ANY_HEAP for each thread that allocates at once bounds
+// the headroom. More buys little time, and less costs much.
 enum { HEADROOM_PERCENT = 50 };
 
-#define NURSERY_LEAST (4 * MIB)  // Below this, a cycle's fixed costs show.
 #define GROWTH_LEAST (2 * MIB)
-#define STOPPED_HEADROOM_LEAST MIB
 #define PROBATION_MOST (96 * MIB)  // Of pages, whose bitmaps a pause then has to go through.
 #define WAKING_BYTES MIB           // What a program allocates while a marker wakes.
 
@@ -20,16 +17,12 @@ enum {
   YOUNG_RARITY = 8,
   CACHED_YOUNG_RARITY = 64,
   FULL_RARITY = 3,
-  STOPPED_RARITY = 8,  // For a cycle that the program has to wait for.
-  GROWING_PARTS = 4,   // Of what it allocates that such a heap keeps, and of the heap in one step.
-  KEPT_HEADROOM_PARTS = 16,  // Of what awaits finalizers, under libgc.
-  NURSERY_MOST_PARTS = 32,   // Of the live data: see nursery_wanted.
-  GROWTH_LEAST_PARTS = 12,   // Of the live data, however rarely a full cycle is needed.
-  CHEAP_NURSERY_PARTS = 4,   // Of the bound, which then leaves most to what grows old.
+  NURSERY_MOST_PARTS = 32,  // Of the live data: see nursery_wanted.
+  GROWTH_LEAST_PARTS = 12,  // Of the live data, however rarely a full cycle is needed.
+  CHEAP_NURSERY_PARTS = 4,  // Of the bound, which then leaves most to what grows old.
   // Old objects die even if none is added. After so many heapfuls, finding them costs a few
   // percent.
   TURNOVERS_MOST = 32,
-  LIMIT_RESERVE_PARTS = 6,    // Of the room under heap_max, kept for a cycle that runs late.
   YOUNG_FAILURES_MOST = 5,    // The rest doubles with each.
   RECHECKS_MOST = 32,         // Of the survival, in one full cycle that is behind.
   RETRIED_BYTES_PER_NS = 64,  // What their bitmaps cost, besides the marking.
@@ -38,13 +31,6 @@ enum {
   CRAWLING_ROOM_PARTS = 16,
   CRAWLING_SLOWDOWN = 128,
 };
-
-static size_t scaled_by(size_t bytes, double factor) {
-  double result = (double)bytes * factor;
-  return result < (double)(SIZE_MAX / 1024) ? (size_t)result : SIZE_MAX / 1024;
-}
-
-static size_t headroom(const pacer *p) { return size_less(p->goal, p->live); }
 
 static size_t headroom_for_threads(const pacer *p) {
   return size_max(p->threads, 1) * HEADROOM_FOR_ANY_HEAP;
@@ -61,11 +47,6 @@ static size_t nursery_wanted(const pacer *p) {
 // What grows old during a full cycle, if young ones go on beside it.
 static size_t promotion_lead(const pacer *p) {
   return scaled_by(p->cycles[CYCLE_FULL].lead, p->survival);
-}
-
-static size_t headroom_under_limit(const pacer *p) {
-  size_t room = size_less(p->limit, p->live);
-  return room - room / LIMIT_RESERVE_PARTS;
 }
 
 static size_t headroom_most(const pacer *p) {
@@ -145,12 +126,12 @@ bool pacer_full_is_next(const pacer *p) { return wants_full(p) && p->allocated >
 // What may yet be taken. Free cells are no use to a size that has none of its own, so blocks may
 // run out first, at the rate at which they have gone since the last cycle.
 static size_t room_under_limit(const pacer *p, heap_usage now) {
-  size_t room = size_less(p->limit, now.occupied),
-         blocks_taken = size_less(now.footprint, p->swept.footprint);
+  size_t room = size_less(p->limit, now.occupied);
+  size_t blocks_taken =
+      size_less(now.footprint + p->swept.entries, p->swept.footprint + now.entries);
   if (!blocks_taken) return room;
-  return size_min(
-      room, scaled_by(size_less(p->limit, now.footprint),
-                      (double)size_less(now.occupied, p->swept.occupied) / (double)blocks_taken));
+  double stretch = (double)size_less(now.occupied, p->swept.occupied) / (double)blocks_taken;
+  return size_min(room, scaled_by(size_less(p->limit, now.footprint), stretch));
 }
 
 // How long before the goal a cycle starts. What is allocated meanwhile cannot be freed by it, so if
@@ -223,6 +204,14 @@ bool pacer_is_behind(const pacer *p, cycle_kind kind, heap_usage now, size_t wor
   size_t used = cycle->used + pacer_bytes_to_pay_for(p, kind, now.taken);
   size_t runway = size_min(cycle->runway, used + room_under_limit(p, now) / 2);
   return used >= runway || (double)work * (double)runway < (double)cycle->work * (double)used;
+}
+
+// As if no marker helped, since the cycle may also have more to do than the last.
+size_t pacer_slices_to_end_in_time(const pacer *p, cycle_kind kind, heap_usage now, size_t work) {
+  const cycle_history *cycle = &p->cycles[kind];
+  size_t slices_left = scaled_by((size_t)(cycle->work_ns / SLICE_NS),
+                                 (double)size_less(cycle->work, work) / (double)(cycle->work + 1));
+  return 1 + slices_left / (room_under_limit(p, now) / PACE_BYTES + 1);
 }
 
 // One large object may take the heap far past its bound, and to slow what follows would undo
@@ -346,59 +335,4 @@ size_t pacer_memory_worth_keeping(const pacer *p, heap_usage now) {
 size_t pacer_memory_worth_warming(const pacer *p, heap_usage now) {
   return size_min(size_less(size_min(p->goal, p->live + p->promoted + p->nursery), now.footprint),
                   NURSERY_LEAST);
-}
-
-// ---- A heap that has only full cycles, with the program stopped
-
-// Programs that switch to libgc are used to Boehm's heaps, which are tightest where there is little
-// to scan.
-void pacer_finish_stopped(pacer *p, cycle_report report, scanned_bytes scanned,
-                          int64_t program_ns) {
-  cycle_history *cycle = &p->cycles[CYCLE_FULL];
-  size_t lead = scaled_by(report.allocated,
-                          (double)report.work_ns / (double)(program_ns > 0 ? program_ns : 1));
-  lead = size_min(lead, p->limit);
-  cycle->lead = size_max(lead, (lead + cycle->lead) / 2);
-  size_t live = size_less(report.survived, report.kept);
-  size_t cells = size_min(scanned.cells, live);
-  size_t weight =
-      cells + (live - cells) / 8;  // The rest costs little to mark, and may be untouched.
-  size_t wanted = size_max(STOPPED_RARITY * cycle->lead, size_max(NURSERY_LEAST, weight / 5 * 2));
-  size_t most =
-      scanned.roots / 3 + size_min(2 * weight + 10 * MIB, weight / 2 + cells / 5 * 2 + 24 * MIB);
-  // A heap that is growing may die at any moment, and then all of its last step is wasted.
-  if (report.survived > p->live + report.allocated / GROWING_PARTS)
-    most = size_min(most, scanned.roots / 3 + live / GROWING_PARTS + HEADROOM_FOR_ANY_HEAP);
-  if (p->percent) wanted = most = (live + scanned.roots / 2) / 100 * p->percent + NURSERY_LEAST;
-  // What awaits a finalizer uses headroom up: a chain of ordered ones loses one link in each cycle.
-  // But a ring of them stays for good, and must not make it collect without end.
-  size_t room = size_max(size_less(size_min(wanted, most), report.kept),
-                         size_max(report.kept / KEPT_HEADROOM_PARTS, STOPPED_HEADROOM_LEAST));
-  p->live = report.survived;
-  p->goal = size_max(p->live + size_min(room, headroom_under_limit(p)), p->least_goal);
-  cycle->work_ns = report.work_ns;
-}
-
-void pacer_note_stopped_need(pacer *p, size_t bytes, bool forgets_some) {
-  size_t recent = forgets_some ? p->recent_goal / 8 * 7 : p->recent_goal;
-  p->recent_goal = size_max(recent, size_max(p->goal, bytes));
-}
-
-void pacer_set_least_goal(pacer *p, size_t bytes) {
-  p->least_goal = bytes;
-  p->goal = size_max(p->goal, bytes);
-}
-
-// Holes that do not suit what is being allocated must not make it collect without end.
-bool pacer_stopped_cycle_is_due(const pacer *p, heap_usage with_request) {
-  return with_request.footprint > p->goal && with_request.taken > headroom(p) / 2;
-}
-
-size_t pacer_stopped_memory_worth_keeping(const pacer *p, heap_usage now) {
-  return size_max(p->recent_goal, now.footprint) + 2 * NURSERY_LEAST;
-}
-
-size_t pacer_stopped_memory_worth_warming(const pacer *p, heap_usage now, size_t resident) {
-  size_t useful = size_min(size_less(p->goal, now.footprint), now.footprint / 2);
-  return resident < p->goal ? size_min(NURSERY_LEAST / 2 * 3, useful) : 0;
 }

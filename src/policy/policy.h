@@ -63,8 +63,8 @@ static inline size_t blocks_to_spare(size_t resort_excess) {
 static inline bool heap_is_brimming(size_t live, size_t limit) { return live > limit - limit / 32; }
 enum {
   BRIMMING_STALLS_MOST = 3,  // In a row, in case it is only a peak.
-  FRUITLESS_WAITS_MOST =
-      2,  // For finalizers, after which no less was live. Some only register again.
+  // For finalizers, after which no less was live. Some only register again.
+  FRUITLESS_WAITS_MOST = 2,
 };
 
 // No collection is tried for a size that can only be a mistake.
@@ -95,6 +95,7 @@ typedef struct {
   size_t occupied;   // less the free cells that are waiting to be used.
   size_t taken;      // Since the last snapshot.
   size_t full_work;  // Done so far by the full cycle that is marking.
+  size_t entries;    // These count as part of the first two.
 } heap_usage;
 
 // What is known about one kind of cycle.
@@ -174,16 +175,27 @@ INTERNAL bool pacer_expects_short_young_cycle(const pacer *p);
 INTERNAL bool pacer_is_behind(const pacer *p, cycle_kind kind, heap_usage now, size_t work);
 // For how much of what a thread takes it has to help a cycle that is behind.
 INTERNAL size_t pacer_bytes_to_pay_for(const pacer *p, cycle_kind kind, size_t taken);
+// For each PACE_BYTES, so that the cycle ends before the heap reaches its limit.
+INTERNAL size_t pacer_slices_to_end_in_time(const pacer *p, cycle_kind kind, heap_usage now,
+                                            size_t work);
 INTERNAL double pacer_overshoot(const pacer *p, heap_usage now);  // In headrooms.
 INTERNAL void pacer_finish(pacer *p, cycle_kind kind, cycle_report report);
-INTERNAL bool pacer_is_crawling(const pacer *p, cycle_report full,
-                                size_t limit);  // Before pacer_finish.
+// Asked before pacer_finish.
+INTERNAL bool pacer_is_crawling(const pacer *p, cycle_report full, size_t limit);
 INTERNAL bool pacer_is_fragmented(const pacer *p, heap_usage now);
 INTERNAL bool pacer_may_move_all(const pacer *p, heap_usage now);  // In a compaction.
 INTERNAL bool pacer_is_short(const pacer *p, heap_usage now);  // Every free cell is worth having.
 INTERNAL size_t pacer_memory_worth_keeping(const pacer *p, heap_usage now);
 INTERNAL size_t pacer_memory_worth_warming(const pacer *p, heap_usage now);
-// For libgc's heap, whose cycles mostly stop the program.
+
+// The further the heap is past its bound, the more a thread pays for what it takes. So it is slowed
+// smoothly, down to a few MiB a second.
+static inline size_t slices_per_payment(double overshoot) {
+  return 1 + (size_t)(overshoot < 1 ? 31 * overshoot * overshoot : 31);
+}
+
+// ---- stopped.c
+
 typedef struct {
   size_t cells;  // The part of the live data that may hold references.
   size_t roots;
@@ -196,12 +208,6 @@ INTERNAL bool pacer_stopped_cycle_is_due(const pacer *p, heap_usage with_request
 INTERNAL size_t pacer_stopped_memory_worth_keeping(const pacer *p, heap_usage now);
 INTERNAL size_t pacer_stopped_memory_worth_warming(const pacer *p, heap_usage now, size_t resident);
 #define STOPPED_WORKERS_START_AT (8 * MIB)  // Until then, waking one takes longer than marking.
-
-// The further the heap is past its bound, the more a thread pays for what it takes. So it is slowed
-// smoothly, down to a few MiB a second.
-static inline size_t slices_per_payment(double overshoot) {
-  return 1 + (size_t)(overshoot < 1 ? 31 * overshoot * overshoot : 31);
-}
 
 // ---- triggers.c
 

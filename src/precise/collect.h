@@ -177,8 +177,11 @@ static inline bool room_is_spoken_for(const thread *t) {
   return PEEK(precise_of(t->heap)->resorter) && !t->helper;
 }
 INTERNAL bool make_room_for_external(thread *t, size_t bytes);  // If heap_max counts them.
-INTERNAL void make_room_for_descriptors(thread *t);  // If the process is running out of them.
-INTERNAL void prepare_for_duty(thread *t);           // So that there is room for its entry.
+INTERNAL void prepare_for_duty(thread *t);  // So that there is room for its entry.
+
+// ---- descriptors.c
+
+INTERNAL void make_room_for_descriptors(thread *t);  // Safepoint. If they are running out.
 
 // ---- allocate.c
 

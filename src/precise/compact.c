@@ -147,8 +147,7 @@ static void move_and_update(pause_record *pause) {
       page_count_old(s, p);
   }
   mover_finish(&m);
-  if (precise_of(h)->is_conservative)
-    memset(s->mark, 0, s->top * BLOCK_BITMAP_WORDS * sizeof *s->mark);
+  if (precise_of(h)->is_conservative) memset(s->mark, 0, s->top * BLOCK_BITMAP_BYTES);
   pause->compacted = true;
   COUNT(h->stats.compactions, 1);
 }

@@ -54,7 +54,6 @@ static bool begin_waiting(thread *t, cycle_kind kind, word key, word value, word
   if (!s->has_awaited_keys) SEQ_STORE(s->has_awaited_keys, true);
   if (!s->uses_awaited) POKE(s->uses_awaited, true);
   bit_claim(s->awaited, granule_at(s, key));
-
   bool is_live = has_bit(s, marks_of(s, kind), key);
   bool is_kept = has_kept_in(s, kind) && has_bit(s, s->kept, key);
   if (is_live || is_kept) shade_value(t, kind, value, is_live ? tag : GRAY_KEPT);

@@ -120,11 +120,13 @@ bool evacuate_some(pause_record *p) {
 
 void evacuation_finish(ebb_heap *h) {
   space *s = &h->space;
+  const evacuation *evacuating = &precise_of(h)->evacuation;
+  bool has_given_up = evacuating->missed >= FAILED_EVACUATIONS_MOST;
   for (uint32_t i = 0; i < s->sparse_count; i++) {
     stack_clear(&s->pool, &s->sparse[i].slots);
     if (s->sparse[i].page == NO_PAGE) continue;
     // No pause had time for it, and the next cycle's would do no better.
-    if (i >= precise_of(h)->evacuation.done) h->pacer.stubborn += s->sparse[i].free_bytes;
+    if (has_given_up && i >= evacuating->done) h->pacer.stubborn += s->sparse[i].free_bytes;
     page_file(s, s->sparse[i].page, true);
   }
   s->sparse_count = 0;

@@ -154,12 +154,15 @@ void full_finish(pause_record *p) {
 
 // Objects move only when nothing is young, so the pause must first hold a whole young cycle.
 static void try_evacuating(pause_record *p) {
-  evacuation *evacuating = &precise_of(p->owner->heap)->evacuation;
+  ebb_heap *h = p->owner->heap;
+  evacuation *evacuating = &precise_of(h)->evacuation;
   if (evacuating->missed < FAILED_EVACUATIONS_MOST) {
     young_start(p, p->cause);
     bool is_whole = young_advance(p, pause_deadline(p));
     evacuating->missed = is_whole ? 0 : evacuating->missed + 1;
-    if (!is_whole || !evacuate_some(p)) return;
+    if (!is_whole) return;
+    // Nothing old is freed until this cycle ends, not even the pages that it has emptied.
+    if (!evacuate_some(p) && pacer_overshoot(&h->pacer, heap_usage_now(h)) <= 0) return;
   }
   full_finish(p);
 }

@@ -126,7 +126,7 @@ typedef struct {
   size_t count;
 } root_range;
 
-// roots.c
+// registered.c
 typedef struct {
   spinlock lock;
   root_range *ranges;  // Open addressing, by the first slot.
@@ -231,8 +231,8 @@ typedef struct lifetime {
   entry_list due, dead_objects[CYCLE_KINDS], dead_types[CYCLE_KINDS];
   bool is_in_destructor;  // They run one at a time.
   bool due_is_sorted;
-  size_t duties,
-      fresh_duties;  // Those that are not yet due, and those made since the last snapshot.
+  size_t duties;        // That are not yet due.
+  size_t fresh_duties;  // Made since the last snapshot.
   ebb_side_table *side_tables;
   struct handle_block *handle_blocks;
   ebb_handle *free_handles;
@@ -266,14 +266,13 @@ typedef struct {
   size_t entry_bytes_counted;    // As old, by the pacer.
   bool is_time_for_full;
   uint32_t suspensions;             // Atomic.
-  size_t descriptors_needed;        // These three are room.c's, and atomic.
+  size_t descriptors_needed;        // These three are descriptors.c's, and atomic.
   size_t descriptors_end;           // They were counted below this,
   uint64_t descriptors_counted_at;  // when so many full cycles had finished.
 
-  unsigned brimming_stalls;  // In a row.
-  size_t
-      resort_excess;  // How many more last resorts than other full cycles there have lately been,
-  uint64_t last_resort_at;  // when so many full cycles had finished.
+  unsigned brimming_stalls;  // In a row. These six are room.c's.
+  size_t resort_excess;      // Last resorts beyond other full cycles, lately,
+  uint64_t last_resort_at;   // when so many full cycles had finished.
   bool is_packed;    // The last full cycle was a last resort that left no room but larger cells.
   thread *resorter;  // Whose turn it is at the last resort. Atomic.
   bell resort_ended;

@@ -99,8 +99,8 @@ INTERNAL bool destructors_run_one(lifetime *l, cycle_kind kind);
 static inline bool destructors_have_run(const lifetime *l, cycle_kind kind) {
   return !LOAD_ACQUIRE(l->dead_objects[kind].count);
 }
-INTERNAL bool dead_types_free_some(ebb_heap *h,
-                                   cycle_kind kind);  // Once no instance is left to sweep.
+// Once no instance is left to sweep.
+INTERNAL bool dead_types_free_some(ebb_heap *h, cycle_kind kind);
 INTERNAL void lifetime_destroy(lifetime *l);
 
 // ---- references.c

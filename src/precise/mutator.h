@@ -95,6 +95,9 @@ INTERNAL void thread_visit_roots(thread *t, ebb_visitor *v);  // Both.
 INTERNAL void heap_visit_callbacks(ebb_heap *h, ebb_visitor *v);
 INTERNAL void heap_visit_registered(ebb_heap *h, ebb_visitor *v);
 INTERNAL void heap_visit_roots(ebb_heap *h, ebb_visitor *v);  // All, in a pause.
+
+// ---- registered.c
+
 INTERNAL void roots_destroy(root_set *roots);
 
 // ---- stacks.c

@@ -94,11 +94,13 @@ static double memory_overshoot(const ebb_heap *h) {
 }
 
 // The pause goal gives way only to what is still growing, a whole headroom past its bound.
-static size_t slices_owed(const ebb_heap *h) {
+static size_t slices_owed(const ebb_heap *h, cycle_kind kind) {
   double duties = h->space.young_phase ? duty_overshoot_of(h) : 0;
   size_t slices = slices_per_payment(memory_overshoot(h) + duties);
   if (duties + external_overshoot_of(h) >= 1 || pacer_is_running_away(&h->pacer, heap_usage_now(h)))
     return slices;
+  slices = size_max(slices, pacer_slices_to_end_in_time(&h->pacer, kind, heap_usage_now(h),
+                                                        PEEK(h->progress[kind].work)));
   return size_min(slices, (size_t)(work_within_goal(h->pause_goal) / SLICE_NS) + 1);
 }
 
@@ -109,7 +111,7 @@ static bool help(thread *t, hold_up *held) {
   if (kind == CYCLE_FULL && !is_behind(h, kind)) return false;
   if (kind == CYCLE_FULL && !owes_slice(t)) return true;
   // Time without a core has slowed it as much as work would.
-  size_t left = slices_owed(h);
+  size_t left = slices_owed(h, kind);
   int64_t end = os_now() + (int64_t)left * SLICE_NS;
   for (; left && os_now() < end && is_behind(h, kind) && take_slice(t, kind, held); left--)
     thread_poll(t);

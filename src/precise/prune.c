@@ -40,7 +40,6 @@ void entry_expire(lifetime *l, entry *e, entry_list *due) {
 // A finalizer may be added after the decision to a kept object, which a weak handle yields.
 static bool entry_has_expired(const lifetime *l, const entry *e) {
   if (e->kind == ENTRY_FREE || !e->link) return false;
-
   if (e->kind != ENTRY_FINALIZER) return cell_is_dead(l->space, e->object);
   return e->sequence <= l->sequence_at_decision && !cell_is_live(l->space, e->object);
 }
@@ -64,7 +63,6 @@ static void prune_if_it_died_young(void *context, entry *e) {
   const space *s = pruning->lifetime->space;
   if (e->link && (e->kind == ENTRY_FINALIZER ? cell_is_unreached(s, e->object)
                                              : cell_died_young(s, e->object)))
-
     entry_expire(pruning->lifetime, e, &pruning->due);
   if (s->is_on_probation && e->kind != ENTRY_FREE) entry_make_young(e);
 }

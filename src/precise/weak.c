@@ -84,7 +84,6 @@ static bool mark_pair(ebb_visitor *v, word *key_slot, word *value_slot) {
 
 void tracer_judge_weak_slots(tracer *m) {
   m->visitor.weak = mark_weak;
-
   m->visitor.pair = mark_pair;
   m->visitor.reference = mark_reference;
   m->visitor.ephemeron = mark_ephemeron;

@@ -72,7 +72,6 @@ bool run_one_due(thread *t) {
   spin_lock_politely(&l->entries->lock);
   entry *e = entry_list_take(&l->due), due = e ? *e : (entry){0};
   if (e) entry_remove(t, e);
-
   spin_unlock(&l->entries->lock);
   if (due.kind == ENTRY_DUE_RELEASE) ((void (*)(void *))due.owner)((void *)due.data);
   if (due.kind == ENTRY_DUE_CLEANER) ebb_cleaner_run(&t->fast, (ebb_cleaner *)due.data);
@@ -119,7 +118,7 @@ ebb_status ebb_finalizer_add(ebb_thread *self, void *target, ebb_finalizer_fn ru
   spin_lock(&t->entries->lock);
   bool added = entry_add(t, ENTRY_FINALIZER, object, (word)run, (word)data);
   spin_unlock(&t->entries->lock);
-  return added ? EBB_OK : fail(EBB_ENOMEM, "ebb_finalizer_add: no memory for an entry");
+  return added ? EBB_OK : NO_MEMORY(__func__);
 }
 
 ebb_cleaner *ebb_cleaner_add(ebb_thread *self, void *target, void (*run)(ebb_thread *, void *data),
@@ -136,7 +135,7 @@ ebb_cleaner *ebb_cleaner_add(ebb_thread *self, void *target, void (*run)(ebb_thr
   entry *e = entry_add(t, ENTRY_CLEANER, object, 0, (word)cleaner);
   *cleaner = (ebb_cleaner){(word)data, run, e};
   spin_unlock(&t->entries->lock);
-  if (!e) fail(EBB_ENOMEM, "ebb_cleaner_add: no memory for an entry");
+  if (!e) NO_MEMORY(__func__);
   return e ? cleaner : NULL;
 }
 

@@ -132,6 +132,17 @@ TEST(pages_that_no_pause_has_time_for_count_as_passed_over) {
   assert_true(has_numbered_nodes(nodes, KEPT));
 }
 
+TEST_WITH("pause=1us", evacuation_ends_early_once_the_heap_is_past_its_bound) {
+  node **nodes = new_sparse_pages(t);
+  void *large = NULL;
+  EBB_ROOTS(t, nodes, large);
+  ebb_run_to(t, EBB_EVACUATING);
+  large = new_bytes(t, 32 * MIB);
+  ebb_run_to(t, EBB_IDLE);
+  assert_in_range(stats_of(t).evacuated_pages, 0, 2);
+  assert_true(has_numbered_nodes(nodes, KEPT));
+}
+
 // Each size leaves survivors on every page, between holes too small for the next size.
 TEST_WITH("heap_max=48M", a_program_whose_sizes_drift_never_needs_a_compaction) {
   enum { ROUNDS = 5, KEEP = 3 };

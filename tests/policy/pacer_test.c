@@ -36,7 +36,7 @@ typedef struct {
 
 static heap_usage usage_of(const machine *m) {
   size_t occupied = m->old + m->judged + m->taken;
-  return (heap_usage){occupied, occupied, m->taken, m->cycles[CYCLE_FULL].report.work};
+  return (heap_usage){occupied, occupied, m->taken, .full_work = m->cycles[CYCLE_FULL].report.work};
 }
 
 static void start_if_due(machine *m) {
@@ -129,8 +129,8 @@ TEST_WITHOUT_HEAP(a_program_whose_objects_stop_surviving_is_soon_let_go_by_a_lat
   pacer_finish(&p, CYCLE_FULL, full);
   pacer_finish(&p, CYCLE_YOUNG, (cycle_report){.allocated = 64 * MIB, .survived = 64 * MIB});
   p.nursery = 64 * MIB;
-  pacer_start(&p, CYCLE_FULL, (heap_usage){2048 * MIB, 2048 * MIB, 0, 0}, SECOND);
-  heap_usage slowed = {2048 * MIB, 2048 * MIB, 16 * MIB, 200};
+  pacer_start(&p, CYCLE_FULL, (heap_usage){2048 * MIB, 2048 * MIB, .taken = 0}, SECOND);
+  heap_usage slowed = {2048 * MIB, 2048 * MIB, 16 * MIB, .full_work = 200};
   assert_true(p.runs_young_beside && pacer_is_behind(&p, CYCLE_FULL, slowed, slowed.full_work));
   assert_int_equal(pacer_cycle_due(&p, slowed, CYCLE_FULL), CYCLE_YOUNG);
   assert_in_range(pacer_bytes_to_pay_for(&p, CYCLE_FULL, MIB), MIB - 1, MIB);
@@ -179,7 +179,7 @@ TEST_WITHOUT_HEAP(survivors_that_are_too_many_to_retry_bring_the_full_cycle_befo
       &p, CYCLE_YOUNG,
       (cycle_report){90 * MIB, 90 * MIB, .work_ns = 5 * MILLISECOND, .on_probation = 90 * MIB});
   assert_true(p.probation.pays);
-  assert_int_equal(pacer_cycle_due(&p, (heap_usage){p.goal, p.goal, 48 * MIB, 0}, CYCLE_NONE),
+  assert_int_equal(pacer_cycle_due(&p, (heap_usage){p.goal, p.goal, .taken = 48 * MIB}, CYCLE_NONE),
                    CYCLE_FULL);
 }
 
@@ -294,7 +294,7 @@ TEST_WITHOUT_HEAP(a_heap_with_only_stopped_cycles_stays_within_twice_its_live_da
     cycle_report report = {.survived = live, .work_ns = (int64_t)(live / MARKED_PER_TICK) * TICK};
     for (size_t tick = 0; tick < 20 * SECONDS; tick++, taken += MARKED_PER_TICK) {
       peak = size_max(peak, live + taken);
-      if (!pacer_stopped_cycle_is_due(&p, (heap_usage){live + taken, live + taken, taken, 0}))
+      if (!pacer_stopped_cycle_is_due(&p, (heap_usage){live + taken, live + taken, .taken = taken}))
         continue;
       report.allocated = taken;
       pacer_finish_stopped(&p, report, (scanned_bytes){.cells = live},
@@ -307,7 +307,7 @@ TEST_WITHOUT_HEAP(a_heap_with_only_stopped_cycles_stays_within_twice_its_live_da
   }
 }
 
-TEST_WITHOUT_HEAP(a_stopped_heap_that_is_growing_takes_short_steps_until_it_settles) {
+TEST_WITHOUT_HEAP(a_stopped_heap_that_is_growing_takes_short_steps_while_all_survives) {
   pacer p = pacer_new(ROOMY, 1, 0);
   cycle_report report = {.work_ns = SECOND};
   while (p.goal < 1024 * MIB) {
@@ -316,8 +316,9 @@ TEST_WITHOUT_HEAP(a_stopped_heap_that_is_growing_takes_short_steps_until_it_sett
     pacer_finish_stopped(&p, report, (scanned_bytes){.cells = report.survived}, TICK);
     assert_in_range(p.goal, p.live + p.live / 5, p.live + p.live / 4 + 16 * MIB);
   }
+  report.survived += report.allocated / 3;  // Only a third survives now.
   pacer_finish_stopped(&p, report, (scanned_bytes){.cells = report.survived}, TICK);
-  assert_true(p.goal > p.live + p.live / 2);
+  assert_true(p.goal > p.live + p.live / 3 * 2);
 }
 
 TEST_WITHOUT_HEAP(every_size_has_the_smallest_class_that_fits_and_wastes_at_most_a_sixteenth) {
@@ -353,6 +354,18 @@ TEST_WITHOUT_HEAP(a_cycle_is_due_before_blocks_run_out_unless_free_cells_serve_i
   assert_int_equal(pacer_cycle_due(&p, now, CYCLE_NONE), CYCLE_NONE);
   p.swept.footprint -= now.taken;
   assert_int_equal(pacer_cycle_due(&p, now, CYCLE_NONE), CYCLE_FULL);
+  now.entries = now.taken;
+  assert_int_equal(pacer_cycle_due(&p, now, CYCLE_NONE), CYCLE_NONE);
+}
+
+TEST_WITHOUT_HEAP(near_the_limit_a_thread_pays_enough_for_the_cycle_to_end_in_time) {
+  pacer p = near_the_limit(200 * MIB);
+  p.cycles[CYCLE_FULL] = (cycle_history){.work = MIB, .work_ns = 100 * MILLISECOND};
+  heap_usage now = {.footprint = 280 * MIB, .occupied = 280 * MIB};
+  assert_int_equal(pacer_slices_to_end_in_time(&p, CYCLE_FULL, now, 0), 1);
+  now.footprint = now.occupied = p.limit - 4 * MIB;
+  size_t slices = pacer_slices_to_end_in_time(&p, CYCLE_FULL, now, MIB / 2);
+  assert_in_range(slices * SLICE_NS * (4 * MIB / PACE_BYTES), 50 * MILLISECOND, 100 * MILLISECOND);
 }
 
 static bool crawls(size_t live, size_t allocated) {

@@ -49,15 +49,17 @@ static int64_t pause_goal(void) {
   return (int64_t)(GC_time_limit * MILLISECOND + settings.time_limit_ns) + 1;
 }
 
+size_t bytes_grown_old(void) { return size_less(heap->space.swept_live_bytes, heap->pacer.live); }
+
 static bool most_died(void) { return 2 * cells.reclaimed_bytes > heap->full.taken_before; }
 
 // Not if the program writes all over the heap, or once much has grown old only for its finalizers,
-// or half of the headroom has.
+// or so much that the next cycle would be due at once.
 static bool next_may_be_young(void) {
   const pacer *p = &heap->pacer;
   return beside.old_is_tracked && (int)beside.youngs < GC_full_freq && most_died() &&
          !writing_is_heavy() && SMALL_PART * bytes_kept_for_finalizers() < cells.reclaimed_bytes &&
-         2 * size_less(heap->space.swept_live_bytes, p->live) < size_less(p->goal, p->live);
+         bytes_grown_old() < size_less(p->goal, p->live) / 8 * 3;
 }
 
 // Marking what has been allocated since the last takes at worst about a nanosecond for each byte.
@@ -88,7 +90,6 @@ bool beside_try_start(pause_cause cause, size_t fresh_bytes, bool insists) {
   bool is_young = next_may_be_young();
   beside.is_running = true;
   beside.attempts = 0;
-
   beside.occupied_at_start = usage_with(fresh_bytes).occupied;
   uncollectable_restart();
   beside.old_is_tracked = false;

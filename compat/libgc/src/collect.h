@@ -37,6 +37,7 @@ INTERNAL void beside_keep_pace(bool insists);   // Helps it, and takes a pause i
 INTERNAL void beside_wind_up(void);             // Ends or abandons it, if there is one.
 INTERNAL const char *beside_take_excuse(void);  // Why the last was not started, or NULL.
 INTERNAL size_t beside_lead(void);              // Bytes before the goal at which to start.
+INTERNAL size_t bytes_grown_old(void);          // Since the last full cycle.
 
 // ---- rounds.c. The first four need a pause.
 
@@ -47,8 +48,8 @@ INTERNAL void round_begin(void);
 INTERNAL bool round_is_over(void);
 INTERNAL void rounds_after_fork(void);  // In the child.
 INTERNAL bool writing_is_heavy(void);   // In this cycle, or the last.
-INTERNAL bool lift_some_protection(
-    void);  // Once marking has ended. False when there is no more to do.
+// Once marking has ended. False when there is no more to do.
+INTERNAL bool lift_some_protection(void);
 INTERNAL bool marks_are_being_copied(void);
 INTERNAL bool scan_for_writes(void);    // A part of the heap. False if there is none to take.
 INTERNAL bool find_written(marker *m);  // These two are for markers: see scanner.

@@ -206,8 +206,8 @@ static inline void busy_end(mutator *m) {
 // ---- threads.c
 
 EXPORT void *GC_do_blocking(void *(*run)(void *), void *data);
-INTERNAL void mutators_prepare(void);                     // Registers the caller.
-INTERNAL void mutators_forget_others(void);               // In a child.
+INTERNAL void mutators_prepare(void);                         // Registers the caller.
+INTERNAL void mutators_forget_others(const mutator *forker);  // In a child.
 INTERNAL mutator *mutator_current(void);                  // Registers a stranger, with a warning.
 INTERNAL bool *finished_thread_suspension(pthread_t id);  // NULL unless it awaits its join.
 INTERNAL void thread_results_visit(void (*visit)(word from, word to));

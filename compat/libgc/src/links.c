@@ -16,10 +16,11 @@ static size_t table_size;
 size_t link_count;
 static size_t most_links;  // Since the table was last fitted.
 
-// Slots are mostly evenly spaced, and the golden ratio spreads those with fewer collisions than
-// chance.
+// Slots are mostly evenly spaced, which the golden ratio spreads well over a short stretch.
 static size_t home_of(word key) {
-  return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - highest_bit(table_size));
+  uint32_t spread = scramble(key / SMALL_PAGE_BYTES) +
+                    (uint32_t)(key % SMALL_PAGE_BYTES / WORD_BYTES) * 0x9e3779b9;
+  return (uint64_t)spread * table_size >> 32;
 }
 static weak_link *place_after(weak_link *l) { return l + 1 < places + table_size ? l + 1 : places; }
 static word slot_of(const weak_link *l) { return l->key & ~(word)1; }

@@ -17,13 +17,15 @@ static struct {
   size_t cursor, end;    // In bytes from the heap's base.
   bool is_first;         // Of its cycle. No cell is scanned until it is over.
   bool may_repeat;       // Changes in pauses.
+  bool owes_round;       // There is at least one between two pauses.
   size_t found, before;  // Written blocks with marked cells, in this round and the one before.
   bool is_heavy;         // Atomic.
   size_t lifted;         // How far protection has been lifted since marking ended.
 } writing;
 
 void round_begin(void) {
-  writing.before = writing.found;
+  writing.before = writing.owes_round ? SIZE_MAX : writing.found;
+  writing.owes_round = false;
   writing.found = 0;
   POKE(writing.cursor, 0);
   POKE(writing.end, PEEK(cells.space->top) * BLOCK_BYTES);
@@ -86,7 +88,8 @@ bool find_more_written(marker *) {
   if (!writing.may_repeat || SEQ_LOAD(heap->progress[CYCLE_FULL].steppers) > 1 || !try_lock_round())
     return false;
   bool repeats =
-      round_is_over() && writing.found > FEW_BLOCKS && writing.found < writing.before / 4 * 3;
+      round_is_over() && (writing.owes_round ||
+                          (writing.found > FEW_BLOCKS && writing.found < writing.before / 4 * 3));
   if (repeats) round_begin();
   spin_unlock(&writing.lock);
   return repeats;
@@ -108,19 +111,13 @@ void rounds_start(void) {
   writing.is_first = true;
   writing.is_heavy = false;
   writing.lifted = 0;
-
   writing.may_repeat = false;
   round_begin();
 }
 
 void rounds_hold(void) { writing.is_first = writing.may_repeat = false; }
 
-// So that there is at least one before the next pause.
-void rounds_resume(void) {
-  writing.may_repeat = true;
-  writing.before = SIZE_MAX;
-  writing.found = SIZE_MAX / 2;
-}
+void rounds_resume(void) { writing.may_repeat = writing.owes_round = true; }
 
 void rounds_after_fork(void) {
   writing.lock = (spinlock){0};

@@ -29,17 +29,24 @@ static void forget_work_of_markers(space *s) {
   memset(s->chore_count, 0, sizeof s->chore_count);
 }
 
+// The first to take the lock may be a thread that the child has started.
+static const mutator *find_forker(void) {
+  if (self() != &nobody) return self();
+  const mutator *m = mutators;
+  while (m && pthread_kill(m->id, 0) != 0) m = m->next;
+  return m;
+}
+
 void silent_fork_recover(void) {
   space *s = &heap->space;
   if (s->lock.held || claim_read(&heap->world.claim) != CLAIM_NONE)
     abort_with(
         "this process was made by _Fork or clone while a marker thread was changing the heap, so "
-        "it "
-        "cannot use it; call fork instead");
+        "it cannot use it; call fork instead");
   bool was_beside = cycle_is_beside();
   forget_work_of_markers(s);
   fork_end_in_child();
-  mutators_forget_others();
+  mutators_forget_others(find_forker());
   beside_wind_up();
   // A page that was being swept has some marks left.
   if (was_beside) memset(s->mark, 0, s->top * BLOCK_BITMAP_BYTES);

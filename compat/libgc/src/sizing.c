@@ -29,8 +29,8 @@ static size_t record_count(void) { return finalizer_count() + link_count; }
 heap_usage usage_with(size_t fresh_bytes) {
   fresh_bytes += size_less(record_count(), records_left) * RECORD_BYTES;
   return (heap_usage){space_footprint(&heap->space) + fresh_bytes,
-                      space_occupied(&heap->space) + fresh_bytes, cells.taken_bytes + fresh_bytes,
-                      0};
+                      space_occupied(&heap->space) + fresh_bytes,
+                      .taken = cells.taken_bytes + fresh_bytes};
 }
 
 // ---- When
@@ -48,7 +48,7 @@ bool collect_if_due(size_t fresh_bytes) {
   heap_usage now = usage_with(fresh_bytes);
   if (settings.wants_short_pauses) {
     now.footprint = now.occupied + beside_lead();
-    now.taken += size_less(heap->space.swept_live_bytes, heap->pacer.live);  // What has grown old.
+    now.taken += bytes_grown_old();
   }
   // However large the request, a collection frees little if the program has freed all that it took.
   if (cells.taken_bytes < BLOCK_BYTES || !pacer_stopped_cycle_is_due(&heap->pacer, now))

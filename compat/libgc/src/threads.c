@@ -286,15 +286,18 @@ EXPORT int GC_pthread_sigmask(int how, const sigset_t *signals, sigset_t *before
 
 // ---- fork. The engine's own handlers, which run inside these, see to its workers.
 
-void mutators_forget_others(void) {
+void mutators_forget_others(const mutator *forker) {
   if (heap) *process_is_known = true;
   for (mutator *m = mutators, *next; m; m = next) {
     next = m->next;
-    if (m == self()) continue;
+    if (m == forker) {
+      m->os_id = getpid();
+      continue;
+    }
     buffers_share_freed(m);
     mutator_remove(m);
   }
-  if (self() != &nobody) self()->os_id = os_thread_id();
+
   settings.has_threads = false;
   rounds_after_fork();
 }
@@ -302,7 +305,7 @@ void mutators_forget_others(void) {
 static void before_fork(void) { heap ? lock() : lock_alone(); }
 
 static void after_fork_in_child(void) {
-  mutators_forget_others();
+  mutators_forget_others(self());
   unlock();
 }
 

@@ -278,6 +278,25 @@ BESIDE_TEST("", a_child_that_no_fork_handler_ran_for_keeps_its_objects_and_its_p
   }
 }
 
+static void *collect_once(void *) {
+  GC_gcollect();
+  return NULL;
+}
+
+CLIENT_TEST(such_a_child_keeps_its_first_thread_though_another_is_first_to_take_the_lock) {
+  int status = -1;
+  pthread_t other;
+  GC_INIT();
+  pid_t child = _Fork();
+  if (!child) {
+    alarm(20);
+    require(GC_pthread_create(&other, NULL, collect_once, NULL) == 0);
+    require(GC_pthread_join(other, NULL) == 0);
+    _exit(GC_unregister_my_thread());
+  }
+  require(waitpid(child, &status, 0) == child && status == 0);
+}
+
 // As a container's filter or an older kernel does.
 static void refuse_system_call(unsigned number) {
   struct sock_filter steps[] = {
