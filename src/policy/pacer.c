@@ -116,29 +116,22 @@ static bool will_retry(const pacer *p) {
 static bool wants_full(const pacer *p) {
   if (p->young_rest || p->allocated / TURNOVERS_MOST > p->goal) return true;
   size_t room = size_less(headroom(p), p->promoted);
-  if (!young_cycles_are_cheap(p)) return room < headroom(p) / (will_retry(p) ? 4 : 2);
+  if (!young_cycles_are_cheap(p)) return room < headroom(p) / (will_retry(p) ? 8 : 2);
   return room < p->nursery + size_min(promotion_lead(p), (headroom(p) - p->nursery) / 2);
 }
 
 // While young cycles rest, a full one is still not worth having before the heap has grown.
 bool pacer_full_is_next(const pacer *p) { return wants_full(p) && p->allocated > headroom(p) / 2; }
 
-// What may be taken before the footprint reaches `bound`. Free cells are no use to a size that has
-// none of its own, so blocks may run out first, at the rate at which they have gone since the last
-// cycle.
-static size_t room_under(const pacer *p, heap_usage now, size_t bound) {
-  size_t room = size_less(bound, now.occupied);
+// What may yet be taken. Free cells are no use to a size that has none of its own, so blocks may
+// run out first, at the rate at which they have gone since the last cycle.
+static size_t room_under_limit(const pacer *p, heap_usage now) {
+  size_t room = size_less(p->limit, now.occupied);
   size_t blocks_taken =
       size_less(now.footprint + p->swept.entries, p->swept.footprint + now.entries);
   if (!blocks_taken) return room;
   double stretch = (double)size_less(now.occupied, p->swept.occupied) / (double)blocks_taken;
-  return size_min(room, scaled_by(size_less(bound, now.footprint), stretch));
-}
-
-// A heap that free cells keep past its bound must still have some room between two cycles.
-static size_t footprint_most(const pacer *p) {
-  return size_min(p->limit,
-                  size_max(p->live + headroom_most(p), p->swept.footprint + headroom(p) / 3));
+  return size_min(room, scaled_by(size_less(p->limit, now.footprint), stretch));
 }
 
 // How long before the goal a cycle starts. What is allocated meanwhile cannot be freed by it, so if
@@ -164,7 +157,7 @@ cycle_kind pacer_cycle_due(const pacer *p, heap_usage now, cycle_kind running) {
   if (wants_evacuation(p, now)) return CYCLE_FULL;
   cycle_kind kind = wants_full(p) ? CYCLE_FULL : CYCLE_YOUNG;
   if (young_cycles_are_cheap(p) && (kind == CYCLE_FULL || now.taken >= p->nursery)) return kind;
-  size_t goal = size_min(p->goal, now.occupied + room_under(p, now, footprint_most(p)));
+  size_t goal = size_min(p->goal, now.occupied + room_under_limit(p, now));
   size_t room = size_less(goal, size_less(now.occupied, now.taken));
   // A heap that stays over its goal, such as one full of pins, must not collect without end.
   if (now.taken + (kind == CYCLE_FULL ? p->allocated : 0) < headroom(p) / 8) return CYCLE_NONE;
@@ -182,7 +175,7 @@ void pacer_start(pacer *p, cycle_kind kind, heap_usage now, int64_t program_ns) 
   size_t room = size_less(p->live + headroom_most(p), now.occupied);
   if (kind == CYCLE_FULL) p->runs_young_beside = p->markers && young_cycles_are_cheap(p);
   if (kind == CYCLE_FULL && p->runs_young_beside) room = size_less(room, p->nursery);
-  size_t most = room_under(p, now, p->limit) / 2;
+  size_t most = room_under_limit(p, now) / 2;
   p->cycles[kind].runway = size_min(size_max(room, p->nursery / 8), most) + 1;
   p->cycles[kind].used = 0;
   p->full_work_at_snapshot = kind == CYCLE_FULL ? 0 : now.full_work;
@@ -209,7 +202,7 @@ size_t pacer_bytes_to_pay_for(const pacer *p, cycle_kind kind, size_t taken) {
 bool pacer_is_behind(const pacer *p, cycle_kind kind, heap_usage now, size_t work) {
   const cycle_history *cycle = &p->cycles[kind];
   size_t used = cycle->used + pacer_bytes_to_pay_for(p, kind, now.taken);
-  size_t runway = size_min(cycle->runway, used + room_under(p, now, p->limit) / 2);
+  size_t runway = size_min(cycle->runway, used + room_under_limit(p, now) / 2);
   return used >= runway || (double)work * (double)runway < (double)cycle->work * (double)used;
 }
 
@@ -218,7 +211,7 @@ size_t pacer_slices_to_end_in_time(const pacer *p, cycle_kind kind, heap_usage n
   const cycle_history *cycle = &p->cycles[kind];
   size_t slices_left = scaled_by((size_t)(cycle->work_ns / SLICE_NS),
                                  (double)size_less(cycle->work, work) / (double)(cycle->work + 1));
-  return 1 + slices_left / (room_under(p, now, p->limit) / PACE_BYTES + 1);
+  return 1 + slices_left / (room_under_limit(p, now) / PACE_BYTES + 1);
 }
 
 // One large object may take the heap far past its bound, and to slow what follows would undo
