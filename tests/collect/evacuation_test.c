@@ -132,15 +132,19 @@ TEST(pages_that_no_pause_has_time_for_count_as_passed_over) {
   assert_true(has_numbered_nodes(nodes, KEPT));
 }
 
-TEST_WITH("pause=1us", evacuation_ends_early_once_the_heap_is_past_its_bound) {
-  node **nodes = new_sparse_pages(t);
+TEST_WITH("pause=1ms", evacuation_ends_early_once_the_heap_is_past_its_bound) {
+  enum { MANY = 1000000, MANY_KEPT = MANY / 4 };
+  node **nodes = new_numbered_nodes(t, MANY);
   void *large = NULL;
   EBB_ROOTS(t, nodes, large);
+  keep_every(t, nodes, MANY / MANY_KEPT);
   ebb_run_to(t, EBB_EVACUATING);
-  large = new_bytes(t, 32 * MIB);
+  uint64_t before = stats_of(t).moved_bytes;
+  ebb_suspend_collection(ebb_heap_of(t));
+  large = new_bytes(t, 64 * MIB);
   ebb_run_to(t, EBB_IDLE);
-  assert_in_range(stats_of(t).evacuated_pages, 0, 2);
-  assert_true(has_numbered_nodes(nodes, KEPT));
+  assert_in_range(stats_of(t).moved_bytes - before, 0, MANY_KEPT / 2 * sizeof(node));
+  assert_true(has_numbered_nodes(nodes, MANY_KEPT));
 }
 
 // Each size leaves survivors on every page, between holes too small for the next size.

@@ -65,7 +65,7 @@ TEST(nor_do_real_ones_that_are_in_use_for_long_beside_much_live_data) {
 }
 
 TEST_WITH("gc_threads=0", slices_in_a_row_are_one_hold_up) {
-  node *ballast = new_list(t, scaled(2000000));
+  node *ballast = new_list(t, 3000000);  // Not scaled: it has to take many slices to mark.
   EBB_ROOTS(t, ballast);
   ebb_collect(t, EBB_FULL);
   ebb_stats before = stats_of(t);
