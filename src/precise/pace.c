@@ -24,9 +24,9 @@ static bool is_pause_due(const ebb_heap *h, pause_cause *cause) {
 static bool is_behind(const ebb_heap *h, cycle_kind kind) {
   const space *s = &h->space;
   if (!cycle_has_steps(h, kind)) return false;
-  if (kind == CYCLE_FULL ? external_overshoot_of(h) > 0
-                         : PEEK(lifetime_of(h)->fresh_duties) >= DUTIES_PER_CYCLE)
-    return true;
+  // Native memory waits for a full cycle, and that waits for the young one.
+  if (external_overshoot_of(h) > 0) return true;
+  if (kind == CYCLE_YOUNG && PEEK(lifetime_of(h)->fresh_duties) >= DUTIES_PER_CYCLE) return true;
   // Allocation did not call for it, and may be too slow ever to see it through.
   if (kind == CYCLE_FULL && h->full.cause != CAUSE_ALLOCATION && !PEEK(h->workers.count))
     return true;

@@ -79,16 +79,26 @@ TEST(a_program_that_shrinks_gives_memory_back_as_it_runs) {
   assert_in_range(resident_bytes(), 0, before + 50 * MIB);
 }
 
-// Idleness is a matter of time, so this one test has to wait.
-TEST(an_idle_program_gives_its_garbage_back_from_inside_a_blocking_region) {
-  skip_if_sanitized();
-  size_t before = make_and_drop_100_mib(t);
+// Idleness is a matter of time, so this has to wait.
+static void expect_memory_back_when_idle(ebb_thread *t, size_t before) {
   ebb_blocking_enter(t);
   for (int i = 0; i < 600 && resident_bytes() > before + 16 * MIB; i++)
     nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
   size_t after = resident_bytes();
   ebb_blocking_leave(t);
   assert_in_range(after, 0, before + 16 * MIB);
+}
+
+TEST(an_idle_program_gives_its_garbage_back_from_inside_a_blocking_region) {
+  skip_if_sanitized();
+  expect_memory_back_when_idle(t, make_and_drop_100_mib(t));
+}
+
+TEST(so_does_one_whose_last_cycle_has_left_no_garbage) {
+  skip_if_sanitized();
+  size_t before = make_and_drop_100_mib(t);
+  ebb_collect(t, EBB_FULL);
+  expect_memory_back_when_idle(t, before);
 }
 
 TEST_WITHOUT_HEAP(destroying_a_heap_gives_everything_back) {
