@@ -19,10 +19,12 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
-// The kernel puts these bytes on the first thread's stack, near the top of the address space.
-static word os_first_stack(void) { return getauxval(AT_RANDOM); }
-size_t os_address_space_bytes(void) { return (size_t)2 << highest_bit(os_first_stack()); }
-uint32_t os_process_seed(void) { return scramble(os_first_stack()); }
+// The kernel puts these bytes on the first thread's stack, above all of its frames, and so near the
+// top of the address space.
+static word first_stack_high(void) { return getauxval(AT_RANDOM) & -sizeof(word); }
+
+size_t os_address_space_bytes(void) { return (size_t)2 << highest_bit(first_stack_high()); }
+uint32_t os_process_seed(void) { return scramble(first_stack_high()); }
 
 bool os_release(word start, size_t bytes) {
   word low = os_page_above(start), high = os_page_below(start + bytes);
@@ -147,9 +149,6 @@ static bool is_mapped(word low, word high) {
   WITHOUT_CANCELLATION;
   return low >= high || msync((void *)low, high - low, MS_ASYNC) == 0;
 }
-
-// The kernel puts these bytes on the first thread's stack, above all of its frames.
-static word first_stack_high(void) { return getauxval(AT_RANDOM) & -sizeof(word); }
 
 static bool is_on_first_stack(word address) {
   word start = address & -os_page_bytes();  // The C library rounds the stack's end up to a page.

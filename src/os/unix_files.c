@@ -76,8 +76,8 @@ struct os_file {
 // A reader that has gone away gives EPIPE. The signal that comes with it would end the host.
 #ifdef F_SETNOSIGPIPE  // macOS sends it to any thread of the process, so blocking it is no help.
 static ssize_t write_without_signal(int descriptor, const char *bytes, size_t count) {
-  static mutex
-      flag_lock;  // The host's own descriptor may share the flag, and so may another heap's.
+  // The host's own descriptor may share the flag, and so may another heap's.
+  static mutex flag_lock;
   ssize_t written = send(descriptor, bytes, count, MSG_NOSIGNAL);
   if (written >= 0 || errno != ENOTSOCK) return written;
   struct stat status;

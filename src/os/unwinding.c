@@ -133,11 +133,7 @@ struct unwind_notice {
 
 unwind_notice *os_unwind_notice_new(void) { return malloc(sizeof(unwind_notice)); }
 
-void os_unwind_notice_start(unwind_notice *notice, void *room, void (*run)(void *),
-                            void *argument) {
-  (void)notice, (void)room, (void)run, (void)argument;
-}
-
+void os_unwind_notice_start(unwind_notice *, void *, void (*)(void *), void *) {}
 void os_unwind_notice_move(unwind_notice *, void *) {}
 void os_unwind_notice_stop(unwind_notice *) {}
 

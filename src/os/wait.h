@@ -77,8 +77,8 @@ INTERNAL void os_yield(void);
 // One turn of a loop that retries: it spins at first, then yields, then naps.
 INTERNAL void os_back_off(unsigned attempt);
 
-// A lock for a few microseconds' work, never held across a safepoint. A mutex would put a program
-// thread to sleep, and let a collector thread take the lock again before it woke.
+// A lock for work that mostly takes microseconds, never held across a safepoint. A mutex would put
+// a program thread to sleep, and let a collector thread take the lock again before it woke.
 typedef struct {
   uint32_t held, waiting;
 } spinlock;

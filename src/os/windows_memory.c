@@ -91,8 +91,9 @@ static bool discard_part(const MEMORY_BASIC_INFORMATION *part, size_t bytes) {
 void os_discard(word start, size_t bytes) { each_part_within(start, bytes, discard_part); }
 
 void os_prefault(word, size_t) {}
-void os_advise_huge_pages(word, size_t, bool) {
-}  // They need a privilege, and cannot be given back.
+
+// They need a privilege, and cannot be given back.
+void os_advise_huge_pages(word, size_t, bool) {}
 void *os_aligned_new(size_t alignment, size_t bytes) { return _aligned_malloc(bytes, alignment); }
 void os_aligned_free(void *memory, size_t) { _aligned_free(memory); }
 

@@ -9,26 +9,25 @@
 
 #include <inttypes.h>
 
-// Indices into the lists in SNAPSHOT_HEAD.
+// Indices into the lists in snapshot_head.
 enum { NODE_OBJECT = 3, NODE_SYNTHETIC = 9, NODE_FIELDS = 7 };
 enum { EDGE_ELEMENT = 1, EDGE_PROPERTY = 2, EDGE_INTERNAL = 3, EDGE_WEAK = 6 };
 enum { FIRST_KIND_NODE = 2, FIRST_OBJECT_NODE = FIRST_KIND_NODE + ROOT_KINDS, NAME_CACHE = 1024 };
 
-#define SNAPSHOT_HEAD                                                                              \
-  "{\"snapshot\":{\"meta\":{\"node_fields\":[\"type\",\"name\",\"id\",\"self_size\",\"edge_"       \
-  "count\","                                                                                       \
-  "\"trace_node_id\",\"detachedness\"],\"node_types\":[[\"hidden\",\"array\",\"string\","          \
-  "\"object\","                                                                                    \
-  "\"code\",\"closure\",\"regexp\",\"number\",\"native\",\"synthetic\",\"concatenated string\","   \
-  "\"sliced string\",\"symbol\",\"bigint\",\"object shape\"],\"string\",\"number\",\"number\","    \
-  "\"number\",\"number\",\"number\"],\"edge_fields\":[\"type\",\"name_or_index\",\"to_node\"],"    \
-  "\"edge_types\":[[\"context\",\"element\",\"property\",\"internal\",\"hidden\",\"shortcut\","    \
-  "\"weak\"],\"string_or_number\",\"node\"],\"trace_function_info_fields\":[\"function_id\","      \
-  "\"name\","                                                                                      \
-  "\"script_name\",\"script_id\",\"line\",\"column\"],\"trace_node_fields\":[\"id\","              \
-  "\"function_info_index\",\"count\",\"size\",\"children\"],\"sample_fields\":[\"timestamp_us\","  \
-  "\"last_assigned_id\"],\"location_fields\":[\"object_index\",\"script_id\",\"line\",\"column\"]" \
-  "},"
+// Written with single quotes, for which put_head puts double ones.
+static const char snapshot_head[] =
+    "{'snapshot':{'meta':{"
+    "'node_fields':['type','name','id','self_size','edge_count','trace_node_id','detachedness'],"
+    "'node_types':[['hidden','array','string','object','code','closure','regexp','number',"
+    "'native','synthetic','concatenated string','sliced string','symbol','bigint','object shape'],"
+    "'string','number','number','number','number','number'],"
+    "'edge_fields':['type','name_or_index','to_node'],"
+    "'edge_types':[['context','element','property','internal','hidden','shortcut','weak'],"
+    "'string_or_number','node'],"
+    "'trace_function_info_fields':['function_id','name','script_name','script_id','line','column'],"
+    "'trace_node_fields':['id','function_info_index','count','size','children'],"
+    "'sample_fields':['timestamp_us','last_assigned_id'],"
+    "'location_fields':['object_index','script_id','line','column']},";
 
 #define TYPE_ITSELF SIZE_MAX
 typedef struct {
@@ -192,6 +191,10 @@ static void put_edges(snapshot *s) {
 
 // ---- The whole
 
+static void put_head(output *o) {
+  for (const char *c = snapshot_head; *c; c++) put_bytes(o, *c == '\'' ? "\"" : c, 1);
+}
+
 static bool rank_objects(snapshot *s) {
   size_t words = s->graph.heap->space.top * BLOCK_BITMAP_WORDS;
   if (!(s->ranks = calloc(words + 1, sizeof *s->ranks))) return false;
@@ -210,7 +213,8 @@ static ebb_status put_snapshot(snapshot *s, ebb_heap *h, const graph_source *sou
     return fail(EBB_ESTATE, "the format's ids are used up: it has %d", INT32_MAX);
   s->edge_count = 1 + ROOT_KINDS + s->graph.roots.count / ROOT_WORDS;
   graph_each_object(&s->graph, count_node, s);
-  put(o, SNAPSHOT_HEAD "\"node_count\":%zu,\"edge_count\":%zu,\"trace_function_count\":0},\n",
+  put_head(o);
+  put(o, "\"node_count\":%zu,\"edge_count\":%zu,\"trace_function_count\":0},\n",
       FIRST_OBJECT_NODE + s->object_count, s->edge_count);
   begin_rows(s, "\"nodes\":[");
   if (output_flush(o)) put_nodes(s);

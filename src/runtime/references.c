@@ -1,4 +1,4 @@
-// Making references, queues and ephemerons. What they then do is in lifetime/.
+// Making references, queues and ephemerons. What they then do is in precise/lifetime.h.
 #include "runtime/runtime.h"
 
 static const ebb_type reference_type = EBB_REF_TYPE(ebb_ref);

@@ -120,7 +120,8 @@ static bool run_one(void) {
   entry taken = e ? *e : (entry){0};
   if (e) entry_free(e);
   unlock();
-  if (e) procedure_of (&taken)((void *)taken.object, (void *)taken.data);
+  finalizer_fn run = procedure_of(&taken);
+  if (e) run((void *)taken.object, (void *)taken.data);
   return e;
 }
 

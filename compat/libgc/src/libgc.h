@@ -205,10 +205,20 @@ static inline void busy_end(mutator *m) {
 
 // ---- threads.c
 
+typedef struct {
+  void *(*run)(void *);
+  void *data;
+} client_call;
+
 EXPORT void *GC_do_blocking(void *(*run)(void *), void *data);
 INTERNAL void mutators_prepare(void);                         // Registers the caller.
 INTERNAL void mutators_forget_others(const mutator *forker);  // In a child.
-INTERNAL mutator *mutator_current(void);                  // Registers a stranger, with a warning.
+INTERNAL mutator *mutator_current(void);    // Registers a stranger, with a warning.
+INTERNAL void mutator_join_launched(void);  // Registers the caller, which has only just begun.
+INTERNAL uint64_t mutators_ever_joined(void);
+
+// ---- wrappers.c
+
 INTERNAL bool *finished_thread_suspension(pthread_t id);  // NULL unless it awaits its join.
 INTERNAL void thread_results_visit(void (*visit)(word from, word to));
 
