@@ -42,10 +42,7 @@ static bool work_on_phase(thread *t, pause_intent intent, int64_t end) {
   ebb_heap *h = t->heap;
   cycle_kind kind = intent == INTENT_FINISH_YOUNG ? CYCLE_YOUNG : CYCLE_FULL;
   if (intent == INTENT_YOUNG || !cycle_has_steps(h, kind)) return false;
-  mutator_of(t)->leaves_long_work = PEEK(h->workers.count);
-  bool has_worked = cycle_step(t, kind, end);
-  mutator_of(t)->leaves_long_work = false;
-  if (has_worked) return true;
+  if (step_for_program(t, kind, end)) return true;
   if (cycle_check_ripe(h, kind)) return false;
   os_yield();  // Whoever has the rest may be waiting for this core.
   return true;

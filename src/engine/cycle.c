@@ -77,7 +77,10 @@ cycle_report full_note_swept(ebb_heap *h) {
   h->pacer.limit = heap_limit(h);
   POKE(h->stats.live_bytes, h->space.swept_live_bytes);
   COUNT(h->stats.full_collections, 1);
-  return (cycle_report){
-      h->full.taken_before, h->space.swept_live_bytes,         progress->work,
-      progress->work_ns,    .kept = h->space.swept_kept_bytes, .after = heap_usage_now(h)};
+  return (cycle_report){.allocated = h->full.taken_before,
+                        .survived = h->space.swept_live_bytes,
+                        .work = progress->work,
+                        .work_ns = progress->work_ns,
+                        .kept = h->space.swept_kept_bytes,
+                        .after = heap_usage_now(h)};
 }

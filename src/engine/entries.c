@@ -225,6 +225,7 @@ void entries_pack(entry_table *table, bool (*moves)(const entry *e, entry *to), 
 
 // One empty block is kept, or a single pin would thrash.
 void entries_trim(thread *t) {
+  if (t->space->phase != PHASE_IDLE) return;
   entry_table *table = t->entries;
   entry_block *empty = NULL;
   spin_lock_politely(&table->lock);

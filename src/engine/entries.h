@@ -89,7 +89,7 @@ INTERNAL entry *entry_cursor_next(entry_cursor *cursor);
 typedef void (*entry_fn)(void *context, entry *e);
 INTERNAL void entries_each(entry_table *table, entry_fn each, void *context);
 INTERNAL void entries_each_polling(thread *t, entry_fn each, void *context);  // Safepoint; locks.
-INTERNAL void entries_trim(thread *t);  // Safepoint; takes the lock. Only when no cycle needs them.
+INTERNAL void entries_trim(thread *t);  // Safepoint; takes the lock. Does nothing in a full cycle.
 // In a pause between cycles. Moves entries out of blocks that are at most half full, for
 // entries_trim to free. `moves` says whether one may, and if so makes what points at it point at
 // `to`.

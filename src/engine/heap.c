@@ -58,9 +58,9 @@ heap_usage heap_usage_now(const ebb_heap *h) {
 
 void release_free_memory(thread *t) {
   space_use_huge_pages(t->space, false);
-  while (blocks_release_some(t->space, 0)) thread_poll(t);
+  while (!(t->helper && fork_is_under_way()) && blocks_release_some(t->space, 0)) thread_poll(t);
   pool_release_memory(&t->space->pool);
-  if (t->space->phase == PHASE_IDLE) entries_trim(t);
+  entries_trim(t);
 }
 
 ebb_stats ebb_heap_stats(ebb_heap *h) {

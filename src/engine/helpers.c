@@ -51,6 +51,7 @@ static void *helper_main(void *argument) {
     x->job->serve(t);
     retire(x, false);
     if (!x->job->has_work(t->heap) || !become(x, HELPER_ABSENT, HELPER_PRESENT)) break;
+    SEQ_STORE(x->has_failed, false);  // Another thread may have tried to start one meanwhile.
   }
   thread_leave(t);
   carrier_current()->has_retired = true;

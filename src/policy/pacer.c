@@ -26,7 +26,8 @@ enum {
   YOUNG_FAILURES_MOST = 5,    // The rest doubles with each.
   RECHECKS_MOST = 32,         // Of the survival, in one full cycle that is behind.
   RETRIED_BYTES_PER_NS = 64,  // What their bitmaps cost, besides the marking.
-  FRAGMENTED_PARTS = 8,       // Of the goal, by which free cells may take the heap past it.
+  FRAGMENTED_PARTS = 8,       // Of the goal, in free cells, which are worth moving objects for
+  EXCESS_PARTS = 32,          // once they take the heap past it by this part.
   // With less than this part of the limit left, a program that is slowed so much is better told.
   CRAWLING_ROOM_PARTS = 16,
   CRAWLING_SLOWDOWN = 128,
@@ -92,8 +93,8 @@ static bool has_holes_past_goal(const pacer *p, heap_usage now, size_t excess) {
 
 // Near the limit it has to act sooner, since moving takes room as well.
 bool pacer_is_fragmented(const pacer *p, heap_usage now) {
-  return has_holes_past_goal(
-      p, now, size_min(p->goal / FRAGMENTED_PARTS, size_less(p->limit, p->goal) / 4));
+  return has_holes_past_goal(p, now,
+                             size_min(p->goal / EXCESS_PARTS, size_less(p->limit, p->goal) / 4));
 }
 
 // A little excess is no reason for a cycle of its own: a nursery's holes come to that. And if
@@ -127,10 +128,11 @@ bool pacer_full_is_next(const pacer *p) { return wants_full(p) && p->allocated >
 // run out first, at the rate at which they have gone since the last cycle.
 static size_t room_under_limit(const pacer *p, heap_usage now) {
   size_t room = size_less(p->limit, now.occupied);
-  size_t blocks_taken =
-      size_less(now.footprint + p->swept.entries, p->swept.footprint + now.entries);
+  size_t entries = now.entries, entries_then = p->swept.entries;  // They take no blocks.
+  size_t blocks_taken = size_less(now.footprint + entries_then, p->swept.footprint + entries);
+  size_t cells_taken = size_less(now.occupied + entries_then, p->swept.occupied + entries);
   if (!blocks_taken) return room;
-  double stretch = (double)size_less(now.occupied, p->swept.occupied) / (double)blocks_taken;
+  double stretch = (double)cells_taken / (double)blocks_taken;
   return size_min(room, scaled_by(size_less(p->limit, now.footprint), stretch));
 }
 
@@ -203,7 +205,7 @@ bool pacer_is_behind(const pacer *p, cycle_kind kind, heap_usage now, size_t wor
   const cycle_history *cycle = &p->cycles[kind];
   size_t used = cycle->used + pacer_bytes_to_pay_for(p, kind, now.taken);
   size_t runway = size_min(cycle->runway, used + room_under_limit(p, now) / 2);
-  return used >= runway || (double)work * (double)runway < (double)cycle->work * (double)used;
+  return used >= runway || work_lags((double)work, (double)cycle->work, used, runway);
 }
 
 // As if no marker helped, since the cycle may also have more to do than the last.

@@ -188,6 +188,11 @@ INTERNAL bool pacer_is_short(const pacer *p, heap_usage now);  // Every free cel
 INTERNAL size_t pacer_memory_worth_keeping(const pacer *p, heap_usage now);
 INTERNAL size_t pacer_memory_worth_warming(const pacer *p, heap_usage now);
 
+// Whether a cycle has used more of its runway than it has done of its work.
+static inline bool work_lags(double done, double all, size_t used, size_t runway) {
+  return done * (double)runway < all * (double)used;
+}
+
 // The further the heap is past its bound, the more a thread pays for what it takes. So it is slowed
 // smoothly, down to a few MiB a second.
 static inline size_t slices_per_payment(double overshoot) {

@@ -100,6 +100,11 @@ static inline bool demand_has_ended(size_demand d, uint32_t now) {
   return (now - d.last) / 8 > d.usual_gap;
 }
 
+// That size's part of so much allocation.
+static inline size_t demand_share(size_demand d, uint32_t now, size_t bytes) {
+  return bytes / size_max(size_max(d.usual_gap, now - d.last), 1);
+}
+
 static inline bool room_is_worth_listing(size_t room, size_t page_bytes) {
   return room * ROOM_LISTED_PARTS >= page_bytes;
 }

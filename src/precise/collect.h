@@ -105,6 +105,8 @@ INTERNAL void compact(pause_record *p);
 // ---- drive.c
 
 INTERNAL bool precise_step(thread *t, cycle_kind kind, int64_t deadline);  // See front_end.
+// As cycle_step, but it leaves long objects to the workers if there are any.
+INTERNAL bool step_for_program(thread *t, cycle_kind kind, int64_t deadline);
 INTERNAL void pause_end(pause_record *p);  // Safepoint. Every pause of this heap ends with it.
 
 // Every pause first advances a young cycle that is under way. The last two clear a breakpoint.
@@ -132,6 +134,7 @@ INTERNAL void finish_cycles_in_pause(pause_record *p);  // Starts none. No break
 INTERNAL cycle_kind cycle_due(const ebb_heap *h, pause_cause *cause);
 INTERNAL cycle_kind cycle_worth_starting(const ebb_heap *h);  // In time that the program can spare.
 INTERNAL bool full_is_due_by_time(const ebb_heap *h);
+INTERNAL double external_overshoot_of(const ebb_heap *h);
 
 // ---- pace.c
 

@@ -24,6 +24,13 @@ bool precise_step(thread *t, cycle_kind kind, int64_t deadline) {
                     PEEK(judgement_of(t->heap, kind)->weak_holders.chunks));
 }
 
+bool step_for_program(thread *t, cycle_kind kind, int64_t deadline) {
+  mutator_of(t)->leaves_long_work = PEEK(t->heap->workers.count);
+  bool worked = cycle_step(t, kind, deadline);
+  mutator_of(t)->leaves_long_work = false;
+  return worked;
+}
+
 // ---- Pauses
 
 static void begin_collecting(pause_record *p) {
@@ -93,7 +100,7 @@ void collect_in_pause(pause_record *p, pause_intent intent) {
 bool cycle_drive(thread *t, pause_cause cause, pause_intent intent, int64_t patience) {
   ebb_heap *h = t->heap;
   const space *s = t->space;
-  if (cause == CAUSE_IDLE && collection_is_suspended(h)) return false;
+  if (cause == CAUSE_IDLE && (collection_is_suspended(h) || fork_is_under_way())) return false;
   bool needs_full = intent == INTENT_YOUNG ? s->phase == PHASE_SWEEPING : s->phase != PHASE_IDLE;
   cycle_kind kind = s->young_phase != YOUNG_IDLE ? CYCLE_YOUNG
                     : needs_full                 ? CYCLE_FULL

@@ -6,6 +6,13 @@ static bool external_is_due(const ebb_heap *h) {
   return external_calls_for_full(external->budget, PEEK(external->bytes), PEEK(external->added));
 }
 
+// Only a full cycle frees it, so there is nothing to hurry unless one is coming.
+double external_overshoot_of(const ebb_heap *h) {
+  const external_memory *external = &precise_of(h)->external;
+  if (h->space.phase == PHASE_IDLE && !external_is_due(h)) return 0;
+  return external_overshoot(external->budget, PEEK(external->bytes));
+}
+
 static bool duties_are_due(const ebb_heap *h, cycle_kind kind) {
   const lifetime *l = lifetime_of(h);
   size_t fresh = PEEK(l->fresh_duties);

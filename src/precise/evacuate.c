@@ -3,19 +3,35 @@
 //
 // Invariant: a vacated page is not used again until all are done. So a recorded slot is either in a
 // live object, or in a cell that is seen to have moved, whose copy has records of its own.
+#include "policy/headroom.h"
 #include "precise/move.h"
 
-// Whatever is still listed has not been needed since it was swept. The first of each list stays, or
-// a size with one page would move for ever.
-static void choose_from_lists(space *s, int64_t deadline) {
+// Enough of a size's pages stay for the `wanted` bytes that the program will take, and for the
+// cells of the others, so that neither needs new blocks. False if no more can be chosen.
+static bool choose_from_list(space *s, uint32_t *link, size_t wanted, int64_t deadline) {
+  for (size_t room = 0, seen = 1; *link != NO_PAGE; seen++) {
+    page *listed = &s->pages[*link];
+    size_t live_bytes = listed->old_count * listed->cell_bytes;
+    if (seen % PAGES_CHOSEN_PER_CHECK == 0 && os_now() > deadline) return false;
+    if (wanted + live_bytes > room) {
+      room += page_free_bytes(listed);
+      link = &listed->next;
+      continue;
+    }
+    if (!sparse_add(s, *link)) return false;
+    wanted += live_bytes;
+    page_unlist(s, link);
+  }
+  return os_now() <= deadline;
+}
+
+// `expected` is what the program will allocate soon, in all sizes.
+static void choose_from_lists(space *s, size_t expected, int64_t deadline) {
   for (unsigned kind = CELLS_PLAIN; kind <= CELLS_TRACED; kind++) {
     for (unsigned size_class = 0; class_bytes(size_class) <= EBB_SMALL_MAX; size_class++) {
-      uint32_t first = s->listed[kind][size_class].emptier;
-      for (uint32_t *link = &s->pages[first].next; first != NO_PAGE && *link != NO_PAGE;
-           page_unlist(s, link))
-        if (((s->sparse_count + 1) % PAGES_CHOSEN_PER_CHECK == 0 && os_now() > deadline) ||
-            !sparse_add(s, *link))
-          return;
+      uint32_t *list = &s->listed[kind][size_class].emptier;
+      size_t wanted = demand_share(s->demand[size_class], s->handouts, expected);
+      if (*list != NO_PAGE && !choose_from_list(s, list, wanted, deadline)) return;
     }
   }
 }
@@ -27,10 +43,12 @@ void evacuation_choose(pause_record *p) {
                                now.footprint - now.occupied);
   bool is_needed = pacer_is_fragmented(&h->pacer, now);
   precise_of(h)->evacuation.is_needed = is_needed;
+  bool is_idle = h->full.cause == CAUSE_IDLE;
   // To pack pages that its workers share would only add a second copy.
-  bool is_wanted = h->full.cause == CAUSE_IDLE && !(h->world.has_forked && os_has_children());
-  if (h->space.may_move && (h->full.cause == CAUSE_IDLE ? is_wanted : is_needed))
-    choose_from_lists(&h->space, pause_deadline(p));
+  bool is_wanted = is_idle ? !(h->world.has_forked && os_has_children()) : is_needed;
+  // A program that has no room is waiting for blocks, and not for the cells that it has.
+  size_t expected = is_idle || h->full.cause == CAUSE_FULL_HEAP ? 0 : headroom(&h->pacer);
+  if (h->space.may_move && is_wanted) choose_from_lists(&h->space, expected, pause_deadline(p));
 }
 
 typedef struct {

@@ -1,13 +1,14 @@
 // A full cycle, in order. Its pauses come only when no young cycle is under way.
 //
-//   full_start        a pause: the snapshot makes everything old, and roots are shaded
-//     trace_step      young cycles may come and go meanwhile
-//   try_end_marking   a pause: the decision, after which marks are final
-//     process_some    references are cleared and entries pruned
-//   start_sweeping    a pause; only now may a dead object's cell be reused
-//     sweep_some
-//   end_sweeping      a pause
-//   evacuate_some     in as many pauses as it takes
+//   full_start           a pause: the snapshot makes everything old, and roots are shaded
+//     trace_step         young cycles may come and go meanwhile
+//   try_end_marking      a pause: the decision, after which marks are final
+//     full_process_some  references are cleared and entries pruned
+//   start_sweeping       a pause; only now may a dead object's cell be reused
+//     full_sweep_some
+//   end_sweeping         a pause
+//   evacuate_some        in as many pauses as it takes
+//   full_finish          in the last of those
 //
 // Invariant: it traces and frees only what was allocated before its snapshot.
 #include "precise/collect.h"
@@ -156,13 +157,15 @@ void full_finish(pause_record *p) {
 static void try_evacuating(pause_record *p) {
   ebb_heap *h = p->owner->heap;
   evacuation *evacuating = &precise_of(h)->evacuation;
-  if (evacuating->missed < FAILED_EVACUATIONS_MOST) {
+  // Nothing old is freed until this cycle ends, not even the pages that it has emptied.
+  bool must_end = evacuating->missed >= FAILED_EVACUATIONS_MOST ||
+                  ((evacuating->done || evacuating->missed) &&
+                   pacer_overshoot(&h->pacer, heap_usage_now(h)) > 0);
+  if (!must_end) {
     young_start(p, p->cause);
     bool is_whole = young_advance(p, pause_deadline(p));
     evacuating->missed = is_whole ? 0 : evacuating->missed + 1;
-    if (!is_whole) return;
-    // Nothing old is freed until this cycle ends, not even the pages that it has emptied.
-    if (!evacuate_some(p) && pacer_overshoot(&h->pacer, heap_usage_now(h)) <= 0) return;
+    if (!is_whole || !evacuate_some(p)) return;
   }
   full_finish(p);
 }

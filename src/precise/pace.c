@@ -2,11 +2,6 @@
 // that is due, and works on a cycle that is falling behind.
 #include "precise/collect.h"
 
-static double external_overshoot_of(const ebb_heap *h) {
-  const external_memory *external = &precise_of(h)->external;
-  return external_overshoot(external->budget, PEEK(external->bytes));
-}
-
 static double duty_overshoot_of(const ebb_heap *h) {
   return duty_overshoot(PEEK(lifetime_of(h)->fresh_duties));
 }
@@ -20,7 +15,6 @@ static bool is_pause_due(const ebb_heap *h, pause_cause *cause) {
   return cycle_due(h, cause) != CYCLE_NONE;
 }
 
-// Sweeping is little work, and what is allocated meanwhile has to have new pages.
 static bool is_behind(const ebb_heap *h, cycle_kind kind) {
   const space *s = &h->space;
   if (!cycle_has_steps(h, kind)) return false;
@@ -34,6 +28,7 @@ static bool is_behind(const ebb_heap *h, cycle_kind kind) {
   if (s->phase == PHASE_EVACUATING || loans_await_recall(h)) return true;
   if (cycle_is_marking(h, kind))
     return pacer_is_behind(&h->pacer, kind, heap_usage_now(h), PEEK(h->progress[kind].work));
+  // Sweeping is little work, and what is allocated meanwhile has to have new pages.
   return kind == CYCLE_YOUNG || s->phase == PHASE_SWEEPING || !PEEK(h->workers.count) ||
          pacer_is_behind(&h->pacer, kind, heap_usage_now(h), SIZE_MAX);
 }
@@ -52,7 +47,7 @@ static bool owes_slice(thread *t) {
 // Whether there is no longer room to wait for those who have the work to share some.
 static bool is_out_of_room(const ebb_heap *h, cycle_kind kind) {
   return loans_await_recall(h) || pacer_is_behind(&h->pacer, kind, heap_usage_now(h), SIZE_MAX) ||
-         (kind == CYCLE_FULL ? external_overshoot_of(h) > 0 : duty_overshoot_of(h) > 0);
+         external_overshoot_of(h) > 0 || (kind == CYCLE_YOUNG && duty_overshoot_of(h) > 0);
 }
 
 // Slices with none of the program's work between them are one hold-up.
@@ -71,10 +66,10 @@ static bool take_slice(thread *t, cycle_kind kind, hold_up *held) {
   ebb_heap *h = t->heap;
   int64_t start = os_now();
   int64_t end = start + time_min(work_within_goal(h->pause_goal), SLICE_NS);
-  mutator_of(t)->leaves_long_work = PEEK(h->workers.count);
+
   bool was_held = false;
   do {
-    if (cycle_step(t, kind, end)) {
+    if (step_for_program(t, kind, end)) {
       was_held = true;
     } else if (!cycle_check_ripe(h, kind) && is_out_of_room(h, kind)) {
       os_yield();  // Whoever has the work may be waiting for this core.
@@ -83,7 +78,7 @@ static bool take_slice(thread *t, cycle_kind kind, hold_up *held) {
       break;
     }
   } while (os_now() < end && !thread_should_yield(t) && is_behind(h, kind));
-  mutator_of(t)->leaves_long_work = false;
+
   if (was_held) COUNT(h->stats.pacing_slices, 1);
   if (was_held) hold_up_extend(held, start);
   return was_held;

@@ -48,7 +48,7 @@ static resort_outcome last_resort(thread *t, room_wanted wanted) {
                             lifetime_of(h)->due.count > due || h->stats.live_bytes < live_before,
                             h->stats.live_bytes + entry_bytes(h)};
   pause_end(&p);
-  if (t->space->phase == PHASE_IDLE) entries_trim(t);
+  entries_trim(t);
   return outcome;
 }
 
@@ -137,7 +137,7 @@ static word take_after_collecting(thread *t, room_wanted wanted) {
   word taken = wanted.take(t, wanted.request, PEEK(precise_of(h)->is_packed));
   if (!taken && !h->space.is_full) taken = take_without_new_full_cycle(t, wanted);
   if (taken || !cycle_run(t, CAUSE_FULL_HEAP, EBB_FOREVER)) return taken;
-  if (h->space.phase == PHASE_IDLE) entries_trim(t);
+  entries_trim(t);
   unsigned *stalls = &precise_of(h)->brimming_stalls;
   POKE(*stalls, h->space.is_full ? PEEK(*stalls) + 1 : 0);
   if ((taken = take_unless_thrashing(t, wanted, false))) return taken;

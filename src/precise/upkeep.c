@@ -70,8 +70,8 @@ bool upkeep_period_ends(thread *t, period_report period) {
     *idle = idle_history_after(*idle, space_footprint(t->space), duties,
                                PEEK(precise->lifetime.duties));
   } else if (period.was_idle && !idle->may_have_garbage) {
-    release_free_memory(
-        t);  // The last cycle may have left nothing to collect, and much to give back.
+    // The last cycle may have left nothing to collect, and much to give back.
+    release_free_memory(t);
   }
   return idle->may_have_garbage && PEEK(t->world->program_threads);
 }

@@ -1,4 +1,5 @@
 // Moving old objects: sparse pages a few at a time, and the whole heap by compaction.
+#include "policy/headroom.h"
 #include "precise/heap.h"
 #include "support/support.h"
 
@@ -145,6 +146,33 @@ TEST_WITH("pause=1ms", evacuation_ends_early_once_the_heap_is_past_its_bound) {
   ebb_run_to(t, EBB_IDLE);
   assert_in_range(stats_of(t).moved_bytes - before, 0, MANY_KEPT / 2 * sizeof(node));
   assert_true(has_numbered_nodes(nodes, MANY_KEPT));
+}
+
+TEST(it_does_so_even_if_no_pause_has_yet_had_time_to_move_anything) {
+  node **nodes = new_sparse_pages(t);
+  void *large = NULL;
+  EBB_ROOTS(t, nodes, large);
+  ebb_run_to(t, EBB_EVACUATING);
+  ebb_suspend_collection(ebb_heap_of(t));
+  large = new_bytes(t, 64 * MIB);
+  precise_of(ebb_heap_of(t))->evacuation.missed = 1;
+  ebb_run_to(t, EBB_IDLE);
+  assert_int_equal(stats_of(t).evacuated_pages, 0);
+  assert_true(has_numbered_nodes(nodes, KEPT));
+}
+
+// Or the program would take new blocks in their place.
+TEST_WITH("gc_threads=0 pause=off",
+          a_size_that_is_in_demand_keeps_the_free_cells_that_it_will_use) {
+  enum { MANY = 2000000 };
+  const ebb_heap *h = ebb_heap_of(t);
+  node **nodes = new_numbered_nodes(t, MANY);
+  EBB_ROOTS(t, nodes);
+  keep_every(t, nodes, STRIDE);
+  for (int i = 0; i < 4; i++) ebb_collect(t, EBB_FULL);
+  assert_true(stats_of(t).moved_bytes > 0);
+  assert_true(h->space.listed_bytes > headroom(&h->pacer) / 4);
+  assert_true(has_numbered_nodes(nodes, MANY / STRIDE));
 }
 
 // Each size leaves survivors on every page, between holes too small for the next size.

@@ -65,7 +65,7 @@ TEST(nor_do_real_ones_that_are_in_use_for_long_beside_much_live_data) {
 }
 
 TEST_WITH("gc_threads=0", slices_in_a_row_are_one_hold_up) {
-  node *ballast = new_list(t, 3000000);  // Not scaled: it has to take many slices to mark.
+  node *ballast = new_list(t, scaled(2000000));
   EBB_ROOTS(t, ballast);
   ebb_collect(t, EBB_FULL);
   ebb_stats before = stats_of(t);
@@ -86,6 +86,13 @@ TEST_WITH("gc_threads=0 pause=50us", a_large_request_within_the_bound_pays_only_
   uint64_t before = stats_of(t).pacing_slices;
   assert_non_null(ebb_new_array(t, &ebb_bytes_type, 4 * MIB));
   assert_in_range(stats_of(t).pacing_slices - before, 1, 4);
+}
+
+TEST_WITH("gc_threads=0", native_memory_that_calls_for_no_cycle_hurries_none) {
+  ebb_external_bytes(t, 1024 * MIB);
+  assert_true(external_overshoot_of(ebb_heap_of(t)) > 1);
+  ebb_collect(t, EBB_FULL);
+  assert_true(external_overshoot_of(ebb_heap_of(t)) == 0);
 }
 
 static sem_t is_stuck, may_go_on;

@@ -358,6 +358,15 @@ TEST_WITHOUT_HEAP(a_cycle_is_due_before_blocks_run_out_unless_free_cells_serve_i
   assert_int_equal(pacer_cycle_due(&p, now, CYCLE_NONE), CYCLE_NONE);
 }
 
+TEST_WITHOUT_HEAP(entries_that_are_freed_do_not_make_a_cycle_due) {
+  pacer p = pacer_new(4096 * MIB, 1, 0);
+  pacer_finish(&p, CYCLE_FULL, (cycle_report){.survived = 200 * MIB});
+  p.young_rest = 1;
+  p.swept = (heap_usage){.footprint = 210 * MIB, .occupied = 200 * MIB, .entries = 48 * MIB};
+  heap_usage now = {.footprint = 182 * MIB, .occupied = 172 * MIB, .taken = 20 * MIB};
+  assert_int_equal(pacer_cycle_due(&p, now, CYCLE_NONE), CYCLE_NONE);
+}
+
 TEST_WITHOUT_HEAP(near_the_limit_a_thread_pays_enough_for_the_cycle_to_end_in_time) {
   pacer p = near_the_limit(200 * MIB);
   p.cycles[CYCLE_FULL] = (cycle_history){.work = MIB, .work_ns = 100 * MILLISECOND};

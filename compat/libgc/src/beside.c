@@ -13,6 +13,7 @@
 // stop. So marking is over when a pause finds none of those left. Between cycles the same holds for
 // `old`.
 #include "collect.h"
+#include "policy/headroom.h"
 
 #define DEFAULT_GOAL_NS (5 * MILLISECOND)  // To scan the page tables of a gigabyte takes about one.
 // After a pause each size of cell needs a page at once, and their hold-ups would add up to one.
@@ -56,10 +57,9 @@ static bool most_died(void) { return 2 * cells.reclaimed_bytes > heap->full.take
 // Not if the program writes all over the heap, or once much has grown old only for its finalizers,
 // or so much that the next cycle would be due at once.
 static bool next_may_be_young(void) {
-  const pacer *p = &heap->pacer;
   return beside.old_is_tracked && (int)beside.youngs < GC_full_freq && most_died() &&
          !writing_is_heavy() && SMALL_PART * bytes_kept_for_finalizers() < cells.reclaimed_bytes &&
-         bytes_grown_old() < size_less(p->goal, p->live) / 8 * 3;
+         bytes_grown_old() < headroom(&heap->pacer) / 8 * 3;
 }
 
 // Marking what has been allocated since the last takes at worst about a nanosecond for each byte.
@@ -70,9 +70,7 @@ static bool one_pause_will_do(void) {
 }
 
 // A start that is fitted to the last cycle is often late, and the heap then grows past its goal.
-size_t beside_lead(void) {
-  return one_pause_will_do() ? 0 : size_less(heap->pacer.goal, heap->pacer.live) / 2;
-}
+size_t beside_lead(void) { return one_pause_will_do() ? 0 : headroom(&heap->pacer) / 2; }
 
 bool beside_try_start(pause_cause cause, size_t fresh_bytes, bool insists) {
   if (!settings.wants_short_pauses || !collection_is_allowed()) return false;
@@ -184,18 +182,17 @@ static void help_for(int64_t ns) {
 static double overshoot(void) {
   const pacer *p = &heap->pacer;
   size_t goal = size_max(p->goal, beside.occupied_at_start);
-  size_t headroom = size_max(size_less(p->goal, p->live), goal / 4);
-  return (double)size_less(usage_with(0).occupied, goal) / (double)(headroom + 1);
+  size_t room = size_max(headroom(p), goal / 4);
+  return (double)size_less(usage_with(0).occupied, goal) / (double)(room + 1);
 }
 
-// It has used more of its way to the goal than it has done of a full cycle's work, which is all
-// that a young one may come to.
+// A young cycle may come to as much work as a full one.
 static bool is_behind(void) {
   const pacer *p = &heap->pacer;
   size_t used = size_less(usage_with(0).occupied, beside.occupied_at_start),
          runway = size_less(p->goal, beside.occupied_at_start);
-  return (double)PEEK(heap->progress[CYCLE_FULL].work_ns) * (double)runway <
-         (double)p->cycles[CYCLE_FULL].work_ns * (double)used;
+  return work_lags((double)PEEK(heap->progress[CYCLE_FULL].work_ns),
+                   (double)p->cycles[CYCLE_FULL].work_ns, used, runway);
 }
 
 // Sweeping is little work, and what is allocated meanwhile may have to have new pages.

@@ -1,6 +1,7 @@
 // When a collection is due, and how the heap's memory grows and shrinks: the figures, put to the
 // engine's pacer.
 #include "collect.h"
+#include "policy/headroom.h"
 
 #include <sys/mman.h>
 
@@ -10,7 +11,7 @@
 enum { SPARSE_PARTS_MOST = 5 };
 // Memory that was lately needed is given up no faster than this, however quickly collections come.
 #define FORGETTING_NS (100 * MILLISECOND)
-enum { RECORD_BYTES = 64 };
+enum { RECORD_BYTES = 64 };  // About what a finalizer or a link takes.
 
 static size_t keep_bytes = SIZE_MAX;  // Atomic.
 static past_cycle last;
@@ -80,11 +81,11 @@ void collect_if_finalizers_call_for_it(void) {
   if (++fresh_finalizers % DUTIES_PER_DESCRIPTOR_CHECK || settings.only_on_request ||
       !settings.bytes_per_finalizer || !collection_is_allowed())
     return;
-  size_t headroom = size_less(heap->pacer.goal, heap->pacer.live);
+  size_t room = headroom(&heap->pacer);
   if (cycle_is_beside())
     beside_keep_pace(false);
-  else if (fresh_finalizers > headroom / settings.bytes_per_finalizer &&
-           (cells.taken_bytes > headroom / 2 ||
+  else if (fresh_finalizers > room / settings.bytes_per_finalizer &&
+           (cells.taken_bytes > room / 2 ||
             duties_call_for(CYCLE_FULL, last, finalizer_count(), os_now())))
     collect_somehow(CAUSE_DUTIES);
   if (fresh_finalizers >= DUTIES_PER_CYCLE && descriptors_are_short())
