@@ -35,8 +35,12 @@ static void page_describe(space *s, uint32_t p, page description) {
 
 uint32_t page_unlist(space *s, uint32_t *link) {
   uint32_t p = *link;
-  *link = s->pages[p].next;
-  POKE(s->listed_bytes, s->listed_bytes - page_free_bytes(&s->pages[p]));
+  const page *listed = &s->pages[p];
+  *link = listed->next;
+  struct page_lists *lists = &s->listed[listed->kind][listed->size_class];
+  lists->free_kib -= (uint32_t)(page_free_bytes(listed) / KIB);
+  ASSERT(lists->fuller || lists->emptier || !lists->free_kib);
+  POKE(s->listed_bytes, s->listed_bytes - page_free_bytes(listed));
   return p;
 }
 
@@ -101,6 +105,7 @@ void page_file(space *s, uint32_t p, bool is_short) {
                                                                                : &lists->fuller;
   filed->next = *list;
   *list = p;
+  lists->free_kib += (uint32_t)(room / KIB);
   POKE(s->listed_bytes, s->listed_bytes + room);
 }
 

@@ -178,6 +178,7 @@ typedef struct space {
   // evacuated.
   struct page_lists {
     uint32_t fuller, emptier;
+    uint32_t free_kib;  // In both.
   } listed[CELL_KINDS][SIZE_CLASSES];
   uint32_t handouts;  // Of pages, so far.
   size_demand demand[SIZE_CLASSES];

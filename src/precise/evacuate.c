@@ -8,30 +8,22 @@
 
 // Enough of a size's pages stay for the `wanted` bytes that the program will take, and for the
 // cells of the others, so that neither needs new blocks. False if no more can be chosen.
-static bool choose_from_list(space *s, uint32_t *link, size_t wanted, int64_t deadline) {
-  for (size_t room = 0, seen = 1; *link != NO_PAGE; seen++) {
-    page *listed = &s->pages[*link];
-    size_t live_bytes = listed->old_count * listed->cell_bytes;
-    if (seen % PAGES_CHOSEN_PER_CHECK == 0 && os_now() > deadline) return false;
-    if (wanted + live_bytes > room) {
-      room += page_free_bytes(listed);
-      link = &listed->next;
-      continue;
-    }
-    if (!sparse_add(s, *link)) return false;
-    wanted += live_bytes;
-    page_unlist(s, link);
+static bool choose_from_list(space *s, struct page_lists *lists, size_t wanted, int64_t deadline) {
+  for (uint32_t p; (p = lists->emptier) != NO_PAGE; page_unlist(s, &lists->emptier)) {
+    wanted += s->pages[p].old_count * s->pages[p].cell_bytes;
+    if (wanted + page_free_bytes(&s->pages[p]) > lists->free_kib * KIB) break;
+    if ((s->sparse_count + 1) % PAGES_CHOSEN_PER_CHECK == 0 && os_now() > deadline) return false;
+    if (!sparse_add(s, p)) return false;
   }
-  return os_now() <= deadline;
+  return true;
 }
 
 // `expected` is what the program will allocate soon, in all sizes.
 static void choose_from_lists(space *s, size_t expected, int64_t deadline) {
   for (unsigned kind = CELLS_PLAIN; kind <= CELLS_TRACED; kind++) {
     for (unsigned size_class = 0; class_bytes(size_class) <= EBB_SMALL_MAX; size_class++) {
-      uint32_t *list = &s->listed[kind][size_class].emptier;
       size_t wanted = demand_share(s->demand[size_class], s->handouts, expected);
-      if (*list != NO_PAGE && !choose_from_list(s, list, wanted, deadline)) return;
+      if (!choose_from_list(s, &s->listed[kind][size_class], wanted, deadline)) return;
     }
   }
 }
