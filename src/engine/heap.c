@@ -58,7 +58,10 @@ heap_usage heap_usage_now(const ebb_heap *h) {
 
 void release_free_memory(thread *t) {
   space_use_huge_pages(t->space, false);
-  while (!(t->helper && fork_is_under_way()) && blocks_release_some(t->space, 0)) thread_poll(t);
+  do {
+    thread_poll(t);
+    if (t->is_collector) worker_sit_out_forks(t);
+  } while (blocks_release_some(t->space, 0));
   pool_release_memory(&t->space->pool);
   entries_trim(t);
 }

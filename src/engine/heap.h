@@ -269,6 +269,7 @@ INTERNAL void helper_close(helper *x);  // The heap is closing, and the caller i
 INTERNAL void workers_init(ebb_heap *h);
 INTERNAL void workers_start(ebb_heap *h);
 INTERNAL void workers_wake(ebb_heap *h);
+INTERNAL void worker_sit_out_forks(thread *t);  // Safepoint.
 INTERNAL void workers_stop(ebb_heap *h);  // The heap is closing, and the caller is not running.
 // The heap is in use. They start once it has `start_at` bytes, and keep `warm_bytes` faulted in.
 INTERNAL void workers_note_growth(thread *t, size_t start_at, size_t warm_bytes);

@@ -8,6 +8,13 @@ void workers_wake(ebb_heap *h) {
   bell_ring(&h->workers.has_work);
 }
 
+// The fork's stop may lapse, and a worker at work would then spoil the heap for the child.
+void worker_sit_out_forks(thread *t) {
+  ebb_heap *h = t->heap;
+  while (fork_is_under_way() && !SEQ_LOAD(h->is_closing))
+    (void)SLEEP_UNTIL(t, &h->workers.has_work, SEQ_LOAD(h->is_closing), os_now() + FORK_WATCH_NS);
+}
+
 static bool warm_pages(thread *t) {
   worker_set *workers = &t->heap->workers;
   word start = 0;
@@ -59,8 +66,7 @@ static int64_t watch_for_idleness(thread *t, idle_watch *watch) {
 // How long to sleep.
 static int64_t take_turn(thread *t, idle_watch *watch) {
   ebb_heap *h = t->heap;
-  // The fork's stop may lapse, and a worker at work would then spoil the heap for the child.
-  if (fork_is_under_way()) return FORK_WATCH_NS;
+  if (fork_is_under_way()) return FORK_WATCH_NS;  // See worker_sit_out_forks.
   if (is_first_worker(t) && warm_pages(t)) return 0;
   for (cycle_kind kind = 0; kind < CYCLE_KINDS; kind++)
     if (cycle_has_steps(h, kind) && !cycle_work_until_ripe(t, kind)) return 0;

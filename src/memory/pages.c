@@ -19,9 +19,9 @@ uint32_t page_hand_out(space *s, uint32_t p) {
   page_set_flags(s, p, lasting_flags(&s->pages[p]) | (s->has_ages ? s->fresh_flag : 0));
   s->pages[p].forks = s->forks;
   s->pages[p].retried = 0;
-  size_demand *demand = &s->demand[s->pages[p].size_class];
-  *demand = demand_after_handout(*demand, ++s->handouts);
   if (!s->has_ages) return p;
+  size_demand *demand = &s->demand[s->pages[p].kind][s->pages[p].size_class];
+  *demand = demand_after_handout(*demand, ++s->handouts);
   s->pages[p].next = s->fresh_pages;
   return s->fresh_pages = p;
 }

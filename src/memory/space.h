@@ -180,8 +180,8 @@ typedef struct space {
     uint32_t fuller, emptier;
     uint32_t free_kib;  // In both.
   } listed[CELL_KINDS][SIZE_CLASSES];
-  uint32_t handouts;  // Of pages, so far.
-  size_demand demand[SIZE_CLASSES];
+  uint32_t handouts;                                 // Of pages, so far.
+  size_demand demand[EBB_CELL_KINDS][SIZE_CLASSES];  // Only a space with ages keeps these.
 } space;
 
 // ---- What an address is

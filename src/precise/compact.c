@@ -153,7 +153,8 @@ static void move_and_update(pause_record *pause) {
 }
 
 static bool has_large_cells_in_demand(const space *s, const page *p) {
-  return p->cell_bytes > EBB_SMALL_MAX && !demand_has_ended(s->demand[p->size_class], s->handouts);
+  return p->cell_bytes > EBB_SMALL_MAX &&
+         !demand_has_ended(s->demand[p->kind][p->size_class], s->handouts);
 }
 
 void compact(pause_record *p) {

@@ -22,7 +22,7 @@ static bool choose_from_list(space *s, struct page_lists *lists, size_t wanted, 
 static void choose_from_lists(space *s, size_t expected, int64_t deadline) {
   for (unsigned kind = CELLS_PLAIN; kind <= CELLS_TRACED; kind++) {
     for (unsigned size_class = 0; class_bytes(size_class) <= EBB_SMALL_MAX; size_class++) {
-      size_t wanted = demand_share(s->demand[size_class], s->handouts, expected);
+      size_t wanted = demand_share(s->demand[kind][size_class], s->handouts, expected);
       if (!choose_from_list(s, &s->listed[kind][size_class], wanted, deadline)) return;
     }
   }

@@ -153,19 +153,21 @@ void full_finish(pause_record *p) {
   enter_phase(p, PHASE_IDLE);
 }
 
+// Nothing old is freed until this cycle ends, not even the pages that it has emptied.
+static bool has_room_to_go_on(const ebb_heap *h) {
+  return pacer_overshoot(&h->pacer, heap_usage_now(h)) <= 0;
+}
+
 // Objects move only when nothing is young, so the pause must first hold a whole young cycle.
 static void try_evacuating(pause_record *p) {
   ebb_heap *h = p->owner->heap;
   evacuation *evacuating = &precise_of(h)->evacuation;
-  // Nothing old is freed until this cycle ends, not even the pages that it has emptied.
-  bool must_end = evacuating->missed >= FAILED_EVACUATIONS_MOST ||
-                  ((evacuating->done || evacuating->missed) &&
-                   pacer_overshoot(&h->pacer, heap_usage_now(h)) > 0);
-  if (!must_end) {
+  if (!evacuating->missed ||
+      (evacuating->missed < FAILED_EVACUATIONS_MOST && has_room_to_go_on(h))) {
     young_start(p, p->cause);
     bool is_whole = young_advance(p, pause_deadline(p));
     evacuating->missed = is_whole ? 0 : evacuating->missed + 1;
-    if (!is_whole || !evacuate_some(p)) return;
+    if (!is_whole || (!evacuate_some(p) && has_room_to_go_on(h))) return;
   }
   full_finish(p);
 }

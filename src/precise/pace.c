@@ -66,7 +66,6 @@ static bool take_slice(thread *t, cycle_kind kind, hold_up *held) {
   ebb_heap *h = t->heap;
   int64_t start = os_now();
   int64_t end = start + time_min(work_within_goal(h->pause_goal), SLICE_NS);
-
   bool was_held = false;
   do {
     if (step_for_program(t, kind, end)) {
@@ -78,7 +77,6 @@ static bool take_slice(thread *t, cycle_kind kind, hold_up *held) {
       break;
     }
   } while (os_now() < end && !thread_should_yield(t) && is_behind(h, kind));
-
   if (was_held) COUNT(h->stats.pacing_slices, 1);
   if (was_held) hold_up_extend(held, start);
   return was_held;
