@@ -126,6 +126,7 @@ USE(so_does_one_that_is_taken_out_of_a_young_object_during_the_recall, true) {
   p->hand->left = unreached;
   unreached = NULL;
   begin_young_cycle(t);
+  precise_of(ebb_heap_of(t))->loans.lends = false;  // As in the last recall that is allowed.
   unreached = p->hand->left;
   ebb_will_change(t, unreached);
   p->hand = unreached->left;

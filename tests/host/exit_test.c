@@ -231,10 +231,13 @@ TEST(a_jump_between_stacks_inside_a_region_keeps_the_roots) {
   sigaltstack(&(stack_t){.ss_sp = other_stack, .ss_size = sizeof other_stack}, NULL);
   struct sigaction action = {.sa_handler = jump_back, .sa_flags = SA_ONSTACK | SA_NODEFER};
   sigaction(SIGUSR1, &action, NULL);
+  static void *frame[16];  // Off the stack, so the notice has to lie in malloc's memory.
+  *ebb_roots_push(t, frame, 1) = NULL;
   ebb_blocking_enter(t);
   if (!_setjmp(back)) (void)raise(SIGUSR1);
   ebb_blocking_leave(t);
-  assert_non_null(t->roots);
+  assert_ptr_equal(t->roots, frame);
+  t->roots = frame[0];
   compact_everything(t);
   assert_true(ebb_handle_refers_to(t, watch, list));
 }

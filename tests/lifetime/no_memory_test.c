@@ -155,6 +155,7 @@ TEST_WITH(SMALL, a_value_that_a_writer_takes_out_of_an_unheard_pair_is_not_lost)
   taker = NULL;
   use_up_the_entries(t);
   ebb_run_to(t, EBB_MARK_DRAINED);
+  precise_of(ebb_heap_of(t))->loans.lends = false;  // A recall would find the value in its root.
   ebb_will_change(t, holder);
   assert_non_null(ebb_weak_load(t, &holder->key));
   taker = holder->value;
