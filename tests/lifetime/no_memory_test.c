@@ -75,9 +75,10 @@ static void *new_chain(ebb_thread *t, node **keys, size_t length, bool has_pairs
   links = new_refs(t, length);
   for (size_t i = 0; i < length; i++) {
     size_t place = random_below(&seed, i + 1);
-    void *link = has_pairs ? ebb_new(t, &pair_type) : ebb_ephemeron_new(t, keys[i], keys[i + 1]);
-    if (has_pairs) *(pair *)link = (pair){keys[i], keys[i + 1]};
-    ebb_store(t, &keys[i + 1]->left, i == length / 2 ? NULL : keys[i]);
+    size_t n = length - 1 - i;  // Or a rescan, which goes by address, would follow the whole chain.
+    void *link = has_pairs ? ebb_new(t, &pair_type) : ebb_ephemeron_new(t, keys[n], keys[n + 1]);
+    if (has_pairs) *(pair *)link = (pair){keys[n], keys[n + 1]};
+    ebb_store(t, &keys[n + 1]->left, n == length / 2 ? NULL : keys[n]);
     ebb_store(t, &links[i], links[place]);
     ebb_store(t, &links[place], link);
   }
