@@ -69,7 +69,7 @@ def failing_test(mutant: Mutant) -> str | None:
          mutant.test + "*"],
         env={"CMOCKA_TEST_ABORT": "1", "TSAN_OPTIONS": "halt_on_error=1", "PATH": "/usr/bin:/bin",
              "LD_LIBRARY_PATH": str(build / "compat/libgc/lib")},
-        capture_output=True, text=True, errors="replace", check=False)
+        cwd=build, capture_output=True, text=True, errors="replace", check=False)
     started: list[str] = re.findall(r"\[ RUN +\] (\S+)", done.stdout)
     if not started:
         raise LookupError(f"{mutant.program} has no test {mutant.test}")

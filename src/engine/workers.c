@@ -8,11 +8,16 @@ void workers_wake(ebb_heap *h) {
   bell_ring(&h->workers.has_work);
 }
 
-// The fork's stop may lapse, and a worker at work would then spoil the heap for the child.
+// The fork's stop may lapse, and a worker at work would then spoil the heap for the child. So would
+// one that only ran to look, so it stays parked throughout.
 void worker_sit_out_forks(thread *t) {
   ebb_heap *h = t->heap;
-  while (fork_is_under_way() && !SEQ_LOAD(h->is_closing))
-    (void)SLEEP_UNTIL(t, &h->workers.has_work, SEQ_LOAD(h->is_closing), os_now() + FORK_WATCH_NS);
+  if (!fork_is_under_way()) return;
+  carrier_park(t->carrier);
+  while (!WAIT_UNTIL(&h->workers.has_work, !fork_is_under_way() || SEQ_LOAD(h->is_closing),
+                     os_now() + FORK_WATCH_NS)) {
+  }
+  carrier_resume(t->carrier);
 }
 
 static bool warm_pages(thread *t) {
@@ -66,7 +71,7 @@ static int64_t watch_for_idleness(thread *t, idle_watch *watch) {
 // How long to sleep.
 static int64_t take_turn(thread *t, idle_watch *watch) {
   ebb_heap *h = t->heap;
-  if (fork_is_under_way()) return FORK_WATCH_NS;  // See worker_sit_out_forks.
+
   if (is_first_worker(t) && warm_pages(t)) return 0;
   for (cycle_kind kind = 0; kind < CYCLE_KINDS; kind++)
     if (cycle_has_steps(h, kind) && !cycle_work_until_ripe(t, kind)) return 0;
@@ -82,6 +87,7 @@ static void serve_heap(thread *t) {
   worker_set *workers = &t->heap->workers;
   idle_watch watch = {.period_end = os_now() + IDLE_PERIOD_NS};
   for (;; thread_poll(t)) {
+    worker_sit_out_forks(t);
     uint32_t signal = SEQ_LOAD(workers->signal);
     if (!workers_are_needed(t->heap)) return;
     int64_t timeout = take_turn(t, &watch);

@@ -123,9 +123,10 @@ void os_nap(int64_t ns) {
   errno = saved;
 }
 
-// ---- Each thread's own memory. It is under a key, and lasts until the last round of the keys'
-// destructors. One of ebb's threads keeps it until it is joined, since the last thread of a process
-// goes on to run the exit handlers.
+// ---- Each thread's own memory. It is under a key. If the exit hook has work to do, it lasts until
+// the last round of the keys' destructors. Otherwise it goes at once, since a thread that first
+// came in one of those rounds cannot count them. One of ebb's threads keeps it until it is joined,
+// since the last thread of a process goes on to run the exit handlers.
 
 typedef struct thread_memory {
   _Alignas(16) char locals[LOCALS][LOCAL_BYTES_MOST];
@@ -158,7 +159,8 @@ static void adopt_memory(thread_memory *own) {
 static void on_thread_end(void *memory) {
   thread_memory *own = memory;
   adopt_memory(own);
-  bool is_last = ++own->exit_rounds == _POSIX_THREAD_DESTRUCTOR_ITERATIONS;
+  bool is_needed = own->exit_rounds || own->exit_value;
+  bool is_last = ++own->exit_rounds == _POSIX_THREAD_DESTRUCTOR_ITERATIONS || !is_needed;
   do {
     void *value = own->exit_value;
     own->exit_value = NULL;

@@ -124,13 +124,16 @@ static bool wants_full(const pacer *p) {
 // While young cycles rest, a full one is still not worth having before the heap has grown.
 bool pacer_full_is_next(const pacer *p) { return wants_full(p) && p->allocated > headroom(p) / 2; }
 
+// Entries count as part of the heap, but take neither.
+static size_t blocks_of(heap_usage usage) { return size_less(usage.footprint, usage.entries); }
+static size_t cells_of(heap_usage usage) { return size_less(usage.occupied, usage.entries); }
+
 // What may yet be taken. Free cells are no use to a size that has none of its own, so blocks may
 // run out first, at the rate at which they have gone since the last cycle.
 static size_t room_under_limit(const pacer *p, heap_usage now) {
   size_t room = size_less(p->limit, now.occupied);
-  size_t entries = now.entries, entries_then = p->swept.entries;  // They take no blocks.
-  size_t blocks_taken = size_less(now.footprint + entries_then, p->swept.footprint + entries);
-  size_t cells_taken = size_less(now.occupied + entries_then, p->swept.occupied + entries);
+  size_t blocks_taken = size_less(blocks_of(now), blocks_of(p->swept));
+  size_t cells_taken = size_less(cells_of(now), cells_of(p->swept));
   if (!blocks_taken) return room;
   double stretch = (double)cells_taken / (double)blocks_taken;
   return size_min(room, scaled_by(size_less(p->limit, now.footprint), stretch));

@@ -97,11 +97,16 @@ void collect_in_pause(pause_record *p, pause_intent intent) {
   young_advance(p, deadline);
 }
 
+// Nobody waits for an idle collection, so it gives way to whatever the program does meanwhile.
+static bool may_go_on_unasked(thread *worker) {
+  worker_sit_out_forks(worker);
+  return !collection_is_suspended(worker->heap);
+}
+
 bool cycle_drive(thread *t, pause_cause cause, pause_intent intent, int64_t patience) {
   ebb_heap *h = t->heap;
   const space *s = t->space;
-  if (cause == CAUSE_IDLE) worker_sit_out_forks(t);
-  if (cause == CAUSE_IDLE && collection_is_suspended(h)) return false;
+  if (cause == CAUSE_IDLE && !may_go_on_unasked(t)) return false;
   bool needs_full = intent == INTENT_YOUNG ? s->phase == PHASE_SWEEPING : s->phase != PHASE_IDLE;
   cycle_kind kind = s->young_phase != YOUNG_IDLE ? CYCLE_YOUNG
                     : needs_full                 ? CYCLE_FULL

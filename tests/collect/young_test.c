@@ -203,6 +203,17 @@ TEST_WITH("heap_max=4M", changed_objects_are_remembered_though_no_list_has_room_
   assert_false(is_gone(t, watch));
 }
 
+TEST_WITH(BY_HAND, native_memory_that_calls_for_a_full_cycle_hurries_the_young_one) {
+  node *list = new_list(t, 1000);
+  EBB_ROOTS(t, list);
+  begin_young_cycle(t);
+  ebb_heap *heap = ebb_heap_of(t);
+  external_add(heap, 256 * MIB);  // Reporting it would also fill the nursery.
+  pace(thread_of(t), PACE_BYTES);
+  assert_true(stats_of(t).pacing_slices > 0);
+  external_add(heap, -256 * (int64_t)MIB);
+}
+
 static void trace_slowly(ebb_visitor *, void *) {
   nanosleep(&(struct timespec){.tv_nsec = 30000000}, NULL);
 }

@@ -3,7 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.c)
 ebb_add_cmocka_tests(${sources})
 # ASan goes on guarding the frames that a cancellation has jumped out of.
 set_source_files_properties(exit_test.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
-ebb_wrap(host_fork_test carrier_resume)
+ebb_wrap(host_fork_test carrier_resume fork_is_under_way)
 if(WIN32)
   target_link_libraries(host_windows_test PRIVATE ebb_refusing_system)
 endif()

@@ -6,6 +6,7 @@
 
 #include "precise/collect.h"
 #include "reliability/wrap.h"
+#include "support/by_hand.h"
 #include "support/support.h"
 
 // The children start no thread, which qemu and ThreadSanitizer would mind.
@@ -111,6 +112,44 @@ TEST_WITH(OPTIONS, a_handler_may_wait_for_a_lock_under_which_another_thread_coll
 TEST_WITH(OPTIONS, so_may_one_that_was_registered_before_ebb_was_loaded) {
   skip_if_emulated();
   fork_beside(t, collect_under_the_lock, &early);
+}
+
+static atomic_size_t looks_by_workers;
+
+WRAP(bool, fork_is_under_way, (void)) {
+  bool is_under_way = REAL(fork_is_under_way)();
+  const thread *own = carrier_current()->active;
+  if (is_under_way && own && own->is_collector) looks_by_workers++;
+  return is_under_way;
+}
+
+static void let_the_worker_look(ebb_thread *t) {
+  workers_wake(ebb_heap_of(t));
+  for (size_t enough = looks_by_workers + 10; looks_by_workers < enough;) {
+    ebb_safepoint(t);
+    sched_yield();
+  }
+}
+
+static void offer_work_under_the_lock(ebb_thread *t, void *) {
+  pthread_mutex_lock(&early);
+  sem_post(&turns.to_test);
+  while (claim_read(&thread_of(t)->world->claim) != CLAIM_FORK) sched_yield();
+  let_the_worker_look(t);
+  node *list = new_list(t, 1000);
+  EBB_ROOTS(t, list);
+  begin_young_cycle(t);
+  let_the_worker_look(t);
+  require(ebb_heap_of(t)->space.young_phase == YOUNG_MARKING && ebb_is_young(t, list->left->left));
+  pthread_mutex_unlock(&early);
+  await(t, &turns.to_worker);
+}
+
+TEST_WITH("gc_threads=1 finalizers=manual", no_worker_marks_while_such_a_fork_waits) {
+  skip_if_sanitized();
+  make_garbage(t, 8 * MIB);
+  ebb_collect(t, EBB_FULL);
+  fork_beside(t, offer_work_under_the_lock, NULL);
 }
 
 // ---- A lock that is taken with no blocking region

@@ -1,6 +1,7 @@
 // Fails the Nth system call of a program that uses every part of ebb, for every N. Each of its
 // calls must succeed or say EBB_ENOMEM, the heap must verify and work afterwards, and nothing may
 // be left behind.
+#include "engine/heap.h"
 #include "reliability/system.h"
 #include "support/support.h"
 
@@ -178,5 +179,59 @@ TEST_IN_EVERY_MODE("", a_collection_needs_no_memory_from_the_system) {
   for (size_t i = 0; i < 4000; i += 4)
     assert_int_equal(((node *)ebb_weak_map_get(t, map, nodes[i]))->number, i + 2);
 }
+
+// Between a helper's saying that it is absent and its finding more work, another thread may try
+// to start one.
+static atomic_int turns_served;
+static atomic_bool seemed_to_have_failed;
+static helper returning;
+
+static void serve_a_turn(thread *) {
+  seemed_to_have_failed = returning.has_failed;
+  turns_served++;
+}
+
+static bool has_work_after_a_failed_start(const ebb_heap *heap) {
+  if (turns_served > 1) return false;
+  fail_nth(CALL_MALLOC, 1, false);
+  require(!helper_start((ebb_heap *)heap, &returning));
+  return true;
+}
+
+TEST_WITH("gc_threads=0", a_helper_that_comes_back_has_not_failed) {
+  static const helper_job job = {"returning", false, MIB, serve_a_turn,
+                                 has_work_after_a_failed_start};
+  returning = (helper){.job = &job};
+  assert_true(helper_start(ebb_heap_of(t), &returning));
+  ebb_blocking_enter(t);
+  while (turns_served < 2) sched_yield();
+  helper_close(&returning);
+  ebb_blocking_leave(t);
+  stop_failing();
+  assert_false(seemed_to_have_failed);
+}
+
+#ifndef _WIN32
+static pthread_key_t host_key;
+
+static void visit_heap(void *heap) { ebb_detach(ebb_attach(heap)); }
+
+static void *leave_a_visit_for_the_end(void *heap) {
+  require(pthread_setspecific(host_key, heap) == 0);
+  return NULL;
+}
+
+TEST_WITH("gc_threads=0", a_thread_that_first_comes_in_a_key_destructor_leaves_nothing) {
+  assert_int_equal(pthread_key_create(&host_key, visit_heap), 0);
+  long long before = counted.blocks;
+  pthread_t visitor;
+  assert_int_equal(pthread_create(&visitor, NULL, leave_a_visit_for_the_end, ebb_heap_of(t)), 0);
+  ebb_blocking_enter(t);
+  pthread_join(visitor, NULL);
+  ebb_blocking_leave(t);
+  assert_int_equal(counted.blocks, before);
+  pthread_key_delete(host_key);
+}
+#endif
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }
