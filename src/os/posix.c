@@ -123,10 +123,13 @@ void os_nap(int64_t ns) {
   errno = saved;
 }
 
-// ---- Each thread's own memory. It is under a key. If the exit hook has work to do, it lasts until
-// the last round of the keys' destructors. Otherwise it goes at once, since a thread that first
-// came in one of those rounds cannot count them. One of ebb's threads keeps it until it is joined,
-// since the last thread of a process goes on to run the exit handlers.
+// ---- Each thread's own memory. It is under a key, and lasts until the last round of the keys'
+// destructors. Two kinds outlast that, and are listed by their thread's id:
+//
+//   - One of ebb's threads keeps it until it is joined, since the last thread of a process goes on
+//     to run the exit handlers.
+//   - A thread that first came in one of those rounds cannot tell which is the last. So each one is
+//     listed while it ends, and what it leaves is freed when its id is next used.
 
 typedef struct thread_memory {
   _Alignas(16) char locals[LOCALS][LOCAL_BYTES_MOST];
@@ -134,22 +137,31 @@ typedef struct thread_memory {
   int id, exit_rounds;
 
   void *(*run)(void *), *argument;  // These are for ebb's threads.
-  pthread_t spawned;
-  struct thread_memory *next_spawned;
+
+  pthread_t owner;
+  struct thread_memory *next_listed;
 } thread_memory;
 
 static pthread_key_t memory_key;
 static void (*exit_hook)(void *);
-static spinlock spawned_lock;
-static thread_memory *first_spawned;
+static spinlock list_lock;
+static thread_memory *first_listed;
 
-static thread_memory *find_spawned(pthread_t id, bool unlists) {
-  spin_lock(&spawned_lock);
-  thread_memory **link = &first_spawned, *found;
-  while ((found = *link) && !pthread_equal(found->spawned, id)) link = &found->next_spawned;
-  if (found && unlists) *link = found->next_spawned;
-  spin_unlock(&spawned_lock);
+static thread_memory *find_listed(pthread_t id, bool unlists) {
+  spin_lock(&list_lock);
+  thread_memory **link = &first_listed, *found;
+  while ((found = *link) && !pthread_equal(found->owner, id)) link = &found->next_listed;
+  if (found && unlists) *link = found->next_listed;
+  spin_unlock(&list_lock);
   return found;
+}
+
+static void list_as_own(thread_memory *own) {
+  own->owner = pthread_self();
+  spin_lock(&list_lock);
+  own->next_listed = first_listed;
+  first_listed = own;
+  spin_unlock(&list_lock);
 }
 
 static void adopt_memory(thread_memory *own) {
@@ -159,8 +171,8 @@ static void adopt_memory(thread_memory *own) {
 static void on_thread_end(void *memory) {
   thread_memory *own = memory;
   adopt_memory(own);
-  bool is_needed = own->exit_rounds || own->exit_value;
-  bool is_last = ++own->exit_rounds == _POSIX_THREAD_DESTRUCTOR_ITERATIONS || !is_needed;
+  if (!own->exit_rounds && !own->run) list_as_own(own);
+  bool is_last = ++own->exit_rounds == _POSIX_THREAD_DESTRUCTOR_ITERATIONS;
   do {
     void *value = own->exit_value;
     own->exit_value = NULL;
@@ -168,13 +180,13 @@ static void on_thread_end(void *memory) {
   } while (is_last && own->exit_value);
   if (!is_last) return;
   pthread_setspecific(memory_key, NULL);
-  if (!own->run) free(own);
+  if (!own->run) free(find_listed(own->owner, true));
 }
 
 static void renew_in_child(void) {
   make_sleeping_places();
-  spawned_lock = (spinlock){0};
-  first_spawned = NULL;
+  list_lock = (spinlock){0};
+  first_listed = NULL;
 }
 
 // The library, or a plugin that has it inside, then stays loaded for the key's destructor.
@@ -203,8 +215,12 @@ static thread_memory *own_memory(void) {
   prepare_layer();
   thread_memory *own = pthread_getspecific(memory_key);
   if (LIKELY(own)) return own;
-  own = find_spawned(pthread_self(), false);
-  adopt_memory(own = own ? own : calloc(1, sizeof *own));
+  own = find_listed(pthread_self(), false);
+  if (!own || !own->run) {
+    if (own) free(find_listed(own->owner, true));
+    own = calloc(1, sizeof *own);
+  }
+  adopt_memory(own);
   return own;
 }
 
@@ -227,11 +243,7 @@ void os_exit_hook_delete(void) {}
 static void *run_spawned(void *memory) {
   thread_memory *own = memory;
   adopt_memory(own);
-  own->spawned = pthread_self();
-  spin_lock(&spawned_lock);
-  own->next_spawned = first_spawned;
-  first_spawned = own;
-  spin_unlock(&spawned_lock);
+  list_as_own(own);
   return own->run(own->argument);
 }
 
@@ -248,13 +260,13 @@ bool os_spawn(size_t stack_bytes, void *(*run)(void *), void *argument) {
 
 // Its id may be another's as soon as it has been joined.
 void os_join(os_thread id) {
-  thread_memory *theirs = find_spawned(id, true);
+  thread_memory *theirs = find_listed(id, true);
   pthread_join(id, NULL);
   free(theirs);
 }
 
 void os_detach(os_thread id) {
-  find_spawned(id, true);  // It is the caller, and the process is exiting.
+  find_listed(id, true);  // It is the caller, and the process is exiting.
   pthread_detach(id);
 }
 

@@ -214,22 +214,25 @@ TEST_WITH("gc_threads=0", a_helper_that_comes_back_has_not_failed) {
 #ifndef _WIN32
 static pthread_key_t host_key;
 
-static void visit_heap(void *heap) { ebb_detach(ebb_attach(heap)); }
+static void visit_heap(void *heap) { require(ebb_attach(heap)); }
 
 static void *leave_a_visit_for_the_end(void *heap) {
   require(pthread_setspecific(host_key, heap) == 0);
   return NULL;
 }
 
-TEST_WITH("gc_threads=0", a_thread_that_first_comes_in_a_key_destructor_leaves_nothing) {
+TEST_WITH("gc_threads=0", threads_that_first_come_in_a_key_destructor_leave_no_more_and_more) {
+  enum { VISITORS = 100 };
   assert_int_equal(pthread_key_create(&host_key, visit_heap), 0);
   long long before = counted.blocks;
-  pthread_t visitor;
-  assert_int_equal(pthread_create(&visitor, NULL, leave_a_visit_for_the_end, ebb_heap_of(t)), 0);
   ebb_blocking_enter(t);
-  pthread_join(visitor, NULL);
+  for (int i = 0; i < VISITORS; i++) {
+    pthread_t visitor;
+    require(pthread_create(&visitor, NULL, leave_a_visit_for_the_end, ebb_heap_of(t)) == 0);
+    pthread_join(visitor, NULL);
+  }
   ebb_blocking_leave(t);
-  assert_int_equal(counted.blocks, before);
+  assert_true(counted.blocks - before < VISITORS / 10);
   pthread_key_delete(host_key);
 }
 #endif
