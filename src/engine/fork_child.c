@@ -19,8 +19,7 @@ static bool was_being_changed(const ebb_heap *h) {
       h->entries.lock.held)
     return true;
   for (const thread *t = w->threads; t; t = t->next)
-    if (thread_is_lost(t) && t->state == THREAD_RUNNING && (t->busy || t->is_collector))
-      return true;
+    if (thread_is_lost(t) && t->state == THREAD_RUNNING && t->busy) return true;
   return false;
 }
 

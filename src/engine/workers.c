@@ -8,16 +8,16 @@ void workers_wake(ebb_heap *h) {
   bell_ring(&h->workers.has_work);
 }
 
-// The fork's stop may lapse, and a worker at work would then spoil the heap for the child. So would
-// one that only ran to look, so it stays parked throughout.
+// The fork's stop may lapse, and a worker at work would then spoil the heap for the child.
 void worker_sit_out_forks(thread *t) {
   ebb_heap *h = t->heap;
-  if (!fork_is_under_way()) return;
-  carrier_park(t->carrier);
-  while (!WAIT_UNTIL(&h->workers.has_work, !fork_is_under_way() || SEQ_LOAD(h->is_closing),
-                     os_now() + FORK_WATCH_NS)) {
+  while (fork_is_under_way() && !SEQ_LOAD(h->is_closing)) {
+    carrier_park(t->carrier);
+    while (!WAIT_UNTIL(&h->workers.has_work, !fork_is_under_way() || SEQ_LOAD(h->is_closing),
+                       os_now() + FORK_WATCH_NS)) {
+    }
+    carrier_resume(t->carrier);
   }
-  carrier_resume(t->carrier);
 }
 
 static bool warm_pages(thread *t) {
@@ -72,6 +72,7 @@ static int64_t watch_for_idleness(thread *t, idle_watch *watch) {
 static int64_t take_turn(thread *t, idle_watch *watch) {
   ebb_heap *h = t->heap;
 
+  BUSY(t);
   if (is_first_worker(t) && warm_pages(t)) return 0;
   for (cycle_kind kind = 0; kind < CYCLE_KINDS; kind++)
     if (cycle_has_steps(h, kind) && !cycle_work_until_ripe(t, kind)) return 0;

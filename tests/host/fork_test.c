@@ -261,6 +261,7 @@ TEST_WITH(OPTIONS " heap_max=16M", a_fork_that_waits_in_libc_for_another_hangs_n
 // ---- Work that a thread does while it is parked
 
 static _Thread_local bool lingers_when_parked;
+static atomic_bool worker_lingers_when_woken;
 
 WRAP(void, carrier_resume, (carrier * c)) {
   const thread *t = c->active;
@@ -270,6 +271,10 @@ WRAP(void, carrier_resume, (carrier * c)) {
     sem_wait(&turns.to_worker);
   }
   REAL(carrier_resume)(c);
+  if (t && t->is_collector && !t->busy && atomic_exchange(&worker_lingers_when_woken, false)) {
+    sem_post(&turns.to_test);
+    sem_wait(&turns.to_worker);
+  }
 }
 
 static void fork_amid(ebb_thread *t, worker_body *body, void (*check)(ebb_thread *t)) {
@@ -312,6 +317,21 @@ static void expect_room(ebb_thread *t) { new_bytes(t, 40 * MIB); }
 
 TEST_WITH(OPTIONS " heap_max=64M", a_child_gets_back_the_pages_that_a_lost_thread_was_zeroing) {
   fork_amid(t, make_a_huge_array, expect_room);
+}
+
+TEST_WITH("gc_threads=1 finalizers=manual", a_worker_that_has_only_just_woken_spoils_nothing) {
+  skip_if_sanitized();
+  make_garbage(t, 8 * MIB);
+  ebb_collect(t, EBB_FULL);
+  init_baton(&turns);
+  ebb_blocking_enter(t);
+  worker_lingers_when_woken = true;
+  workers_wake(ebb_heap_of(t));
+  sem_wait(&turns.to_test);
+  int status = fork_and_check(NULL, ebb_heap_of(t), NULL);
+  sem_post(&turns.to_worker);
+  ebb_blocking_leave(t);
+  assert_int_equal(status, 0);
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }
