@@ -262,7 +262,7 @@ typedef struct {
   size_t live;  // The least that a full cycle has found, from the last that lent on.
 } past_recall;
 
-// Whether the next full cycle may lend what weak slots hold, and whether this one may go on.
+// Whether the next full cycle may lend what weak reads find, and whether this one may go on.
 INTERNAL bool loans_are_due(past_recall last, past_cycle full, size_t live, int64_t now);
 INTERNAL bool lending_goes_on(unsigned recalls, size_t work, size_t usual_work);
 

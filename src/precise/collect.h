@@ -79,13 +79,12 @@ INTERNAL void clone_adopt_slots(thread *t, word clone, word original);  // It ha
 INTERNAL void pieces_will_change(thread *t, word split_object);
 INTERNAL void object_split_if_long(thread *t, word new_object);  // It has `trace_elements`.
 
-// ---- loans.c. The first three need a pause.
+// ---- loans.c. These three need a pause.
 
 INTERNAL void loans_begin(ebb_heap *h);          // At a full snapshot,
 INTERNAL void loans_take_snapshot(ebb_heap *h);  // and after a young one, before its roots.
 // The full cycle has nothing else to mark. True if it may decide in this pause.
 INTERNAL bool loans_settle(pause_record *p, int64_t deadline);
-INTERNAL void lend_or_shade(thread *t, word bits);  // What a load from a weak slot has found.
 
 static inline bool loans_await_recall(const ebb_heap *h) {
   return precise_of(h)->loans.lends && precise_of(h)->loans.recalls;

@@ -218,6 +218,6 @@ void *ebb_ephemeron_value(ebb_thread *self, ebb_ephemeron *e) {
   check_call(t, e, __func__);
   if (!weak_read(t, &e->key, false)) return NULL;
   word value = LOAD_ACQUIRE(e->value);  // A weak map replaces it with ebb_store.
-  shade(t, value);
+  give_out(t, value);
   return (void *)value;
 }

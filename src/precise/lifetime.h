@@ -117,8 +117,13 @@ typedef struct {
 INTERNAL void discover(discoveries *found, reference *ref);
 INTERNAL void discoveries_publish(judgement *cycle, const discoveries *found);
 INTERNAL bool references_process_some(thread *t, cycle_kind kind);  // False when none is left.
-// What the program may see of a slot of phantom strength. With `keeps`, the result stays alive.
+// What the program may see of a slot of phantom strength. With `keeps`, it may keep the result.
 INTERNAL word weak_read(thread *t, const word *slot, bool keeps);
+
+// ---- loans.c: what becomes of an object that a weak read finds during marking
+
+INTERNAL void lend_or_shade(thread *t, word bits);  // For a weak slot,
+INTERNAL void give_out(thread *t, word bits);       // and a reference, weak handle or ephemeron.
 
 // ---- ephemerons.c. `tag` is GRAY_KEPT or 0: how the ephemeron, or the key, was reached.
 

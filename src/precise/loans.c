@@ -1,6 +1,7 @@
-// A load from a weak slot may find an object that the snapshot could not reach. If the load always
-// shaded it, a loop that waits for it to go would keep it for ever. So some full cycles only lend
-// it, and find out later whether the program has kept it.
+// A weak read may find an object that the snapshot could not reach. If the read always shaded it, a
+// loop that waits for it to go would keep it for ever, and so would a list of weak listeners that
+// is walked in every cycle. So some full cycles only lend it, and find out later whether the
+// program has kept it.
 //
 // For that the next young snapshot recalls the loans. It is a second snapshot for the full cycle,
 // which traces again every place that a loan can have gone to since the snapshot before:
@@ -33,6 +34,16 @@ void lend_or_shade(thread *t, word bits) {
     shade(t, bits);
   else if (!PEEK(loans->has_lent))
     POKE(loans->has_lent, true);
+}
+
+// A program that has asked for the cycle can tell that its read came during it. Java's rule then
+// applies, which is that the result is live.
+void give_out(thread *t, word bits) {
+  if (!barrier_of(t)->logs_stores) return;
+  if (t->heap->full.cause == CAUSE_REQUEST)
+    shade(t, bits);
+  else
+    lend_or_shade(t, bits);
 }
 
 static void recall_page_of(space *s, word object) {

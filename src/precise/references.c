@@ -62,7 +62,7 @@ word weak_read(thread *t, const word *slot, bool keeps) {
   // A young sweep may have got to the page since the slot was read, but has then cleared the slot.
   if (object && (cell_died_young(s, object) || !LOAD_ACQUIRE(*slot))) return 0;
   if (object) note_if_kept(t->heap, object);
-  if (keeps) shade(t, bits);
+  if (keeps) give_out(t, bits);
   return bits;
 }
 
@@ -128,8 +128,12 @@ void *ebb_ref_get(ebb_thread *self, ebb_ref *handle) {
   check_call(t, ref, __func__);
   ebb_strength strength = reference_strength(ref);
   word referent = strength == EBB_PHANTOM ? 0 : referent_now(t->space, ref);
-  if (referent && strength == EBB_SOFT) reference_stamp(lifetime_of(t->heap), ref, strength);
-  shade(t, referent);
+  if (referent && strength == EBB_SOFT) {
+    reference_stamp(lifetime_of(t->heap), ref, strength);
+    shade(t, referent);  // The marker may have judged it by its old stamp.
+  } else {
+    give_out(t, referent);
+  }
   return (void *)referent;
 }
 

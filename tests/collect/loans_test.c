@@ -1,4 +1,4 @@
-// What a weak slot gives out during a full cycle lives if the program keeps it, and only then.
+// What a weak read gives out during a full cycle lives if the program keeps it, and only then.
 #include "precise/collect.h"
 #include "support/by_hand.h"
 #include "support/support.h"
@@ -84,6 +84,11 @@ USE(so_does_one_in_an_old_object, true) { ebb_store(t, &p->plain->left, borrow(t
 USE(so_does_one_in_a_large_array, true) { ebb_store(t, &p->array[4000], borrow(t, p)); }
 USE(so_does_one_in_a_handle, true) { p->handle = ebb_handle_new(t, borrow(t, p)); }
 USE(so_does_one_that_is_pinned, true) { assert_ok(ebb_pin(t, borrow(t, p))); }
+
+USE(so_does_one_that_a_weak_handle_gives_out_since_this_cycle_was_asked_for, true) {
+  p->handle = ebb_weak_handle_new(t, borrow(t, p));
+  assert_non_null(ebb_handle_get(t, p->handle));
+}
 
 static void finalize_nothing(ebb_thread *, void *, void *) {}
 
@@ -197,13 +202,17 @@ TEST_WITH("pause=1ms", a_loop_that_waits_for_a_weak_slot_to_clear_comes_to_an_en
   }
 }
 
-static bool next_cycle_lends(ebb_thread *t, node *const *weak) {
+static void begin_unasked_cycle(ebb_thread *t) {
   pause_record p;
   require(pause_begin(&p, thread_of(t), CAUSE_ALLOCATION));
-  precise_of(ebb_heap_of(t))->past[CYCLE_FULL].cost_ns =
-      SECOND;  // So that time does not call for it.
+  // So that time does not call for loans.
+  precise_of(ebb_heap_of(t))->past[CYCLE_FULL].cost_ns = SECOND;
   collect_in_pause(&p, INTENT_FULL);
   pause_end(&p);
+}
+
+static bool next_cycle_lends(ebb_thread *t, node *const *weak) {
+  begin_unasked_cycle(t);
   assert_non_null(ebb_weak_load(t, &(*weak)->left));
   ebb_run_to(t, EBB_IDLE);
   return !(*weak)->left;
@@ -220,6 +229,79 @@ TEST_WITH(BY_HAND, a_cycle_lends_if_the_heap_has_grown_since_the_last_that_did) 
   ballast = new_list(t, 2000);
   assert_false(next_cycle_lends(t, &weak));
   assert_true(next_cycle_lends(t, &weak));
+}
+
+// ---- References, weak handles and ephemerons
+
+typedef enum { BY_REFERENCE, BY_HANDLE, BY_KEY, BY_VALUE, BY_SOFT_REFERENCE } weak_way;
+
+static bool lives_after_read(weak_way way, bool is_kept) {
+  ebb_thread *t = open_heap(BY_HAND " soft_ms_per_mib=1");
+  bool lives = false;
+  {
+    node *list = new_list(t, LENGTH), *hand = NULL;
+    void *holder = NULL;
+    EBB_ROOTS(t, list, hand, holder);
+    ebb_handle *watch = ebb_weak_handle_new(t, list);
+    holder = way == BY_KEY || way == BY_VALUE
+                 ? (void *)ebb_ephemeron_new(t, list, list)
+                 : ebb_ref_new(t, way == BY_SOFT_REFERENCE ? EBB_SOFT : EBB_WEAK, list, NULL);
+    advance_soft_clock((int64_t)1 << 40);
+    ebb_collect(t, EBB_FULL);
+    list = NULL;
+    begin_unasked_cycle(t);
+    cycle_step(thread_of(t), CYCLE_FULL, EBB_FOREVER);
+    hand = way == BY_HANDLE  ? ebb_handle_get(t, watch)
+           : way == BY_KEY   ? ebb_ephemeron_key(t, holder)
+           : way == BY_VALUE ? ebb_ephemeron_value(t, holder)
+                             : ebb_ref_get(t, holder);
+    assert_non_null(hand);
+    if (!is_kept) hand = NULL;
+    ebb_run_to(t, EBB_IDLE);
+    assert_true(!hand || is_whole_list(hand, LENGTH));
+    lives = !is_gone(t, watch);
+  }
+  close_heap(t);
+  return lives;
+}
+
+TEST_WITHOUT_HEAP(in_a_cycle_that_nobody_asked_for_every_weak_read_is_a_loan) {
+  for (weak_way way = BY_REFERENCE; way <= BY_VALUE; way++) {
+    assert_true(lives_after_read(way, true));
+    assert_false(lives_after_read(way, false));
+  }
+}
+
+TEST_WITHOUT_HEAP(a_soft_reference_that_was_just_read_is_not_cleared) {
+  assert_true(lives_after_read(BY_SOFT_REFERENCE, false));
+}
+
+// Each `left` is the next, and each `right` a weak reference. Returns how many are left.
+static size_t notify_listeners(ebb_thread *t, node *head) {
+  size_t count = 0;
+  for (node *last = head; last->left;) {
+    bool is_listening = ebb_ref_get(t, (ebb_ref *)last->left->right);
+    if (!is_listening) ebb_store(t, &last->left, last->left->left);
+    if (is_listening) last = last->left;
+    count += is_listening;
+  }
+  return count;
+}
+
+TEST_WITH(BY_HAND " pause=1ms", weak_listeners_go_though_they_are_notified_in_every_cycle) {
+  skip_if_sanitized();
+  enum { LISTENERS = 1000000 };
+  node *head = new_node(t, 0);
+  ebb_ref *ref = NULL;
+  EBB_ROOTS(t, head, ref);
+  for (size_t i = 0; i < LISTENERS; i++) {
+    ref = ebb_ref_new(t, EBB_WEAK, new_bytes(t, 200), NULL);
+    node *link = new_node(t, i);
+    link->left = head->left;
+    link->right = (node *)ref;
+    ebb_store(t, &head->left, link);
+    if (i % 1000 == 0) assert_in_range(notify_listeners(t, head), 0, LISTENERS / 2);
+  }
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }
