@@ -36,11 +36,11 @@ void lend_or_shade(thread *t, word bits) {
     POKE(loans->has_lent, true);
 }
 
-// A program that has asked for the cycle can tell that its read came during it. Java's rule then
-// applies, which is that the result is live.
+// Only a program that holds the cycle can be sure that its read came during marking. Java's rule
+// then applies, which is that the result is live.
 void give_out(thread *t, word bits) {
   if (!barrier_of(t)->logs_stores) return;
-  if (t->heap->full.cause == CAUSE_REQUEST)
+  if (t->heap->full.breakpoint != PHASE_NONE)
     shade(t, bits);
   else
     lend_or_shade(t, bits);

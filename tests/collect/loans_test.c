@@ -85,7 +85,7 @@ USE(so_does_one_in_a_large_array, true) { ebb_store(t, &p->array[4000], borrow(t
 USE(so_does_one_in_a_handle, true) { p->handle = ebb_handle_new(t, borrow(t, p)); }
 USE(so_does_one_that_is_pinned, true) { assert_ok(ebb_pin(t, borrow(t, p))); }
 
-USE(so_does_one_that_a_weak_handle_gives_out_since_this_cycle_was_asked_for, true) {
+USE(so_does_one_that_a_weak_handle_gives_out_since_this_cycle_is_held, true) {
   p->handle = ebb_weak_handle_new(t, borrow(t, p));
   assert_non_null(ebb_handle_get(t, p->handle));
 }
@@ -265,7 +265,7 @@ static bool lives_after_read(weak_way way, bool is_kept) {
   return lives;
 }
 
-TEST_WITHOUT_HEAP(in_a_cycle_that_nobody_asked_for_every_weak_read_is_a_loan) {
+TEST_WITHOUT_HEAP(in_a_cycle_that_is_not_held_every_weak_read_is_a_loan) {
   for (weak_way way = BY_REFERENCE; way <= BY_VALUE; way++) {
     assert_true(lives_after_read(way, true));
     assert_false(lives_after_read(way, false));
@@ -288,20 +288,31 @@ static size_t notify_listeners(ebb_thread *t, node *head) {
   return count;
 }
 
-TEST_WITH(BY_HAND " pause=1ms", weak_listeners_go_though_they_are_notified_in_every_cycle) {
+static void add_and_notify_listeners(ebb_thread *t, int64_t step_ns) {
   skip_if_sanitized();
   enum { LISTENERS = 1000000 };
-  node *head = new_node(t, 0);
+  node *ballast = new_list(t, 200000), *head = NULL;  // So that marking outlasts a step.
   ebb_ref *ref = NULL;
-  EBB_ROOTS(t, head, ref);
+  EBB_ROOTS(t, ballast, head, ref);
+  head = new_node(t, 0);
   for (size_t i = 0; i < LISTENERS; i++) {
     ref = ebb_ref_new(t, EBB_WEAK, new_bytes(t, 200), NULL);
     node *link = new_node(t, i);
     link->left = head->left;
     link->right = (node *)ref;
     ebb_store(t, &head->left, link);
-    if (i % 1000 == 0) assert_in_range(notify_listeners(t, head), 0, LISTENERS / 2);
+    if (i % 1000) continue;
+    assert_in_range(notify_listeners(t, head), 0, LISTENERS / 2);
+    if (step_ns) ebb_step(t, step_ns);
   }
+}
+
+TEST_WITH(BY_HAND " pause=1ms", weak_listeners_go_though_they_are_notified_in_every_cycle) {
+  add_and_notify_listeners(t, 0);
+}
+
+TEST_WITH(BY_HAND " pause=1ms", so_they_do_if_the_program_steps_the_cycles) {
+  add_and_notify_listeners(t, MILLISECOND / 4);
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }
