@@ -71,7 +71,6 @@ static int64_t watch_for_idleness(thread *t, idle_watch *watch) {
 // How long to sleep.
 static int64_t take_turn(thread *t, idle_watch *watch) {
   ebb_heap *h = t->heap;
-
   BUSY(t);
   if (is_first_worker(t) && warm_pages(t)) return 0;
   for (cycle_kind kind = 0; kind < CYCLE_KINDS; kind++)
