@@ -131,6 +131,7 @@ TEST(a_long_copy_holds_no_other_thread_up_and_then_takes_the_pause_that_was_put_
   await(t, &turns.to_test);
   make_garbage(t, 24 * MIB);
   assert_int_equal(ebb_heap_of(t)->pause_number, 0);
+  assert_int_equal(ebb_heap_of(t)->world.late_thread, 0);  // Nor has a stop waited and given up.
   sem_post(&turns.to_worker);
   join_worker(t, copier);
   assert_true(precise_of(ebb_heap_of(t))->young.started + ebb_heap_of(t)->full.started > 0);
