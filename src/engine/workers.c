@@ -8,7 +8,8 @@ void workers_wake(ebb_heap *h) {
   bell_ring(&h->workers.has_work);
 }
 
-// The fork's stop may lapse, and a worker at work would then spoil the heap for the child.
+// The fork's stop may lapse, and a worker at work would then spoil the heap for the child. It waits
+// parked, because a caller in the middle of its turn is BUSY, and that too would spoil it.
 void worker_sit_out_forks(thread *t) {
   ebb_heap *h = t->heap;
   while (fork_is_under_way() && !SEQ_LOAD(h->is_closing)) {

@@ -28,6 +28,7 @@ void loans_begin(ebb_heap *h) {
 }
 
 void lend_or_shade(thread *t, word bits) {
+  if (!barrier_of(t)->logs_stores) return;
   loan_book *loans = loans_of(t->heap);
   word object = loans->lends ? object_in(t->space, bits) : 0;
   if (!object || !flags_if_unmarked(mark_view_of(t, CYCLE_FULL), object))
@@ -39,7 +40,6 @@ void lend_or_shade(thread *t, word bits) {
 // Only a program that holds the cycle can be sure that its read came during marking. Java's rule
 // then applies, which is that the result is live.
 void give_out(thread *t, word bits) {
-  if (!barrier_of(t)->logs_stores) return;
   if (t->heap->full.breakpoint != PHASE_NONE)
     shade(t, bits);
   else

@@ -110,7 +110,7 @@ void *ebb_weak_load(ebb_thread *t, const void *slot) {
   if (UNLIKELY(precise_of(thread_of(t)->heap)->checks_calls))
     check_not_foreign(thread_of(t), (word)slot, __func__);
   word bits = weak_read(thread_of(t), slot, false);
-  if (barrier_of(thread_of(t))->logs_stores) lend_or_shade(thread_of(t), bits);
+  lend_or_shade(thread_of(t), bits);
   return (void *)bits;
 }
 
