@@ -23,8 +23,9 @@ enum {
   // Old objects die even if none is added. After so many heapfuls, finding them costs a few
   // percent.
   TURNOVERS_MOST = 32,
-  YOUNG_FAILURES_MOST = 5,    // The rest doubles with each.
+  FAILURES_MOST = 5,          // The rest doubles with each.
   RECHECKS_MOST = 32,         // Of the survival, in one full cycle that is behind.
+  WARM_LEAST_PARTS = 128,     // Of the live data.
   RETRIED_BYTES_PER_NS = 64,  // What their bitmaps cost, besides the marking.
   FRAGMENTED_PARTS = 8,       // Of the goal, in free cells, which are worth moving objects for
   EXCESS_PARTS = 32,          // once they take the heap past it by this part.
@@ -60,7 +61,7 @@ static size_t headroom_most(const pacer *p) {
 // would. There has to be room for a nursery that leaves the markers idle half the time.
 static bool young_cycles_are_cheap(const pacer *p) {
   size_t nursery = size_max(nursery_wanted(p), 2 * p->cycles[CYCLE_YOUNG].lead);
-  return !p->young_rest && nursery <= headroom_most(p) / CHEAP_NURSERY_PARTS;
+  return !p->young.rest && nursery <= headroom_most(p) / CHEAP_NURSERY_PARTS;
 }
 
 static void resize(pacer *p) {
@@ -115,7 +116,7 @@ static bool will_retry(const pacer *p) {
 }
 
 static bool wants_full(const pacer *p) {
-  if (p->young_rest || p->allocated / TURNOVERS_MOST > p->goal) return true;
+  if (p->young.rest || p->allocated / TURNOVERS_MOST > p->goal) return true;
   size_t room = size_less(headroom(p), p->promoted);
   if (!young_cycles_are_cheap(p)) return room < headroom(p) / (will_retry(p) ? 8 : 2);
   return room < p->nursery + size_min(promotion_lead(p), (headroom(p) - p->nursery) / 2);
@@ -124,7 +125,7 @@ static bool wants_full(const pacer *p) {
 // While young cycles rest, a full one is still not worth having before the heap has grown.
 bool pacer_full_is_next(const pacer *p) { return wants_full(p) && p->allocated > headroom(p) / 2; }
 
-// Entries count as part of the heap, but take neither.
+// Entries count as part of the heap, but they are in no block and no cell.
 static size_t blocks_of(heap_usage usage) { return size_less(usage.footprint, usage.entries); }
 static size_t cells_of(heap_usage usage) { return size_less(usage.occupied, usage.entries); }
 
@@ -186,9 +187,25 @@ void pacer_start(pacer *p, cycle_kind kind, heap_usage now, int64_t program_ns) 
   p->full_work_at_snapshot = kind == CYCLE_FULL ? 0 : now.full_work;
 }
 
+static void back_off_after(back_off *b, bool has_failed) {
+  b->failures = has_failed ? (unsigned)size_min(b->failures + 1, FAILURES_MOST) : 0;
+  b->rest = has_failed ? 1U << b->failures : 0;
+}
+
+static bool young_yields_less(const pacer *p) {
+  return p->cycles[CYCLE_YOUNG].yield < p->cycles[CYCLE_FULL].yield;
+}
+
+// A cycle that hopes for a retry is judged after it, or as soon as it is clear that none will come.
+static void judge_young(pacer *p) {
+  back_off_after(&p->young, young_yields_less(p));
+  p->awaits_retry = false;
+}
+
 probation_step pacer_start_probation(pacer *p, bool is_allowed, size_t taken) {
   probation_history *past = &p->probation;
   bool goes_on = is_allowed && probation_may_take(p, taken);
+  if (p->awaits_retry && !goes_on) judge_young(p);
   past->retried = goes_on ? past->bytes : 0;
   past->bytes = 0;
   p->promoted -= past->retried;
@@ -250,22 +267,18 @@ static void learn_from_probation(pacer *p, cycle_report report) {
   int64_t ns = report.work_ns + (int64_t)(report.survived / RETRIED_BYTES_PER_NS);
   past->bytes = report.on_probation;
   if (!past->retried) {
-    *past = (probation_history){past->bytes,
-                                0,
-                                report.survived,
-                                ns,
-                                .failures = past->failures,
-                                .rest = (unsigned)size_less(past->rest, 1)};
-    past->pays = !past->rest && promotion_ns(p, report.survived) > 2 * ns;
+    past->in_use = report.survived;
+    past->first_ns = ns;
+    past->extra_ns = 0;
+    if (past->retries.rest) past->retries.rest--;
+    past->pays = !past->retries.rest && promotion_ns(p, report.survived) > 2 * ns;
     return;
   }
   past->extra_ns += ns - time_min(ns, past->first_ns);
   past->pays = past->extra_ns < promotion_ns(p, past->in_use);
   if (report.allocated < past->retried / 4) return;  // They have had no time to die.
-  bool has_failed = promotion_ns(p, report.freed_by_retry) < ns;
-  past->failures = has_failed ? (unsigned)size_min(past->failures + 1, YOUNG_FAILURES_MOST) : 0;
-  past->rest = has_failed ? 1U << past->failures : 0;
-  past->pays &= !has_failed;
+  back_off_after(&past->retries, promotion_ns(p, report.freed_by_retry) < ns);
+  past->pays &= !past->retries.rest;
 }
 
 static void learn_from_young(pacer *p, cycle_report report) {
@@ -275,10 +288,8 @@ static void learn_from_young(pacer *p, cycle_report report) {
   if (!p->probation.retried && report.allocated >= size_min(WAKING_BYTES, p->nursery / 4))
     p->survival = (double)report.survived / (double)(report.allocated + 1);
   if (was_cut_short(p, report)) return;
-  bool has_failed = !will_retry(p) && p->cycles[CYCLE_YOUNG].yield < p->cycles[CYCLE_FULL].yield;
-  p->young_failures =
-      has_failed ? (unsigned)size_min(p->young_failures + 1, YOUNG_FAILURES_MOST) : 0;
-  p->young_rest = has_failed ? 1U << p->young_failures : 0;
+  p->awaits_retry = will_retry(p) && young_yields_less(p);
+  if (!p->awaits_retry) judge_young(p);
 }
 
 void pacer_finish(pacer *p, cycle_kind kind, cycle_report report) {
@@ -302,8 +313,7 @@ void pacer_finish(pacer *p, cycle_kind kind, cycle_report report) {
   } else {
     // A heap that is growing has nothing to free, whichever kind of cycle looks.
     if (report.survived > p->live + (p->promoted + report.allocated) / 4 * 3) cycle->yield = 0;
-    bool is_worth_more = cycle->yield > p->cycles[CYCLE_YOUNG].yield;
-    p->young_rest = is_worth_more ? (unsigned)size_less(p->young_rest, 1) : 0;
+    p->young.rest = young_yields_less(p) ? (unsigned)size_less(p->young.rest, 1) : 0;
     // Neither what awaits a finalizer nor what grew old meanwhile is known to be live.
     p->promoted = size_min(report.kept + cycle->used, report.survived);
     p->live = report.survived - p->promoted;
@@ -336,8 +346,9 @@ size_t pacer_memory_worth_keeping(const pacer *p, heap_usage now) {
   return size_max(p->goal, now.footprint) + HEADROOM_FOR_ANY_HEAP + p->goal / 16;
 }
 
-// Enough that the program need not wait for a page fault, but none that the goal has no use for.
+// Enough that the program need not wait for a page fault. A cycle may end past the goal, so there
+// is always a little, in proportion to the heap.
 size_t pacer_memory_worth_warming(const pacer *p, heap_usage now) {
-  return size_min(size_less(size_min(p->goal, p->live + p->promoted + p->nursery), now.footprint),
-                  NURSERY_LEAST);
+  size_t to_goal = size_less(size_min(p->goal, p->live + p->promoted + p->nursery), now.footprint);
+  return size_min(size_max(to_goal, p->live / WARM_LEAST_PARTS), NURSERY_LEAST);
 }

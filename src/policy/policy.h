@@ -108,15 +108,21 @@ typedef struct {
   size_t used;      // and how much of that it has.
 } cycle_history;
 
+// What has not paid is tried less and less often.
+typedef struct {
+  unsigned failures;  // In a row.
+  unsigned rest;      // Cycles to go before the next try.
+} back_off;
+
 // What is known about leaving survivors on probation.
 typedef struct {
-  size_t bytes;             // That are on it now,
-  size_t retried;           // and that the running young cycle has taken off it.
-  size_t in_use;            // What survived the last cycle that retried nothing,
-  int64_t first_ns;         // and what that took.
-  int64_t extra_ns;         // What the retries since have taken beyond that.
-  bool pays;                // To start it, or to go on.
-  unsigned failures, rest;  // As for young cycles.
+  size_t bytes;      // That are on it now,
+  size_t retried;    // and that the running young cycle has taken off it.
+  size_t in_use;     // What survived the last cycle that retried nothing,
+  int64_t first_ns;  // and what that took.
+  int64_t extra_ns;  // What the retries since have taken beyond that.
+  bool pays;         // To start it, or to go on.
+  back_off retries;  // It counts young cycles.
 } probation_history;
 
 typedef struct {
@@ -136,8 +142,8 @@ typedef struct {
   int64_t program_ns_ever;
   cycle_history cycles[CYCLE_KINDS];
   probation_history probation;
-  unsigned young_failures;       // Young cycles in a row that were worth less than a full one,
-  unsigned young_rest;           // and the full ones to run before trying another.
+  back_off young;     // Of young cycles that are worth less than full ones. It counts full ones.
+  bool awaits_retry;  // The last young cycle was worth less, but a retry may make up.
   bool runs_young_beside;        // The full cycle that is running leaves room for young ones,
   size_t full_work_at_snapshot;  // and had done this much when the last began.
 

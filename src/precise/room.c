@@ -123,7 +123,7 @@ static word take_without_new_full_cycle(thread *t, room_wanted wanted) {
        young->finished < running &&
        cycle_drive(t, CAUSE_FULL_HEAP, INTENT_FINISH_YOUNG, EBB_FOREVER);)
     if ((taken = wanted.take(t, wanted.request, false))) return taken;
-  bool skips_young = t->heap->pacer.young_rest && s->phase == PHASE_IDLE;
+  bool skips_young = t->heap->pacer.young.rest && s->phase == PHASE_IDLE;
   bool can_stop = skips_young || cycle_run_young(t, CAUSE_FULL_HEAP);
   while (!(taken = wanted.take(t, wanted.request, false)) && can_stop && s->phase != PHASE_IDLE)
     can_stop = cycle_drive(t, CAUSE_FULL_HEAP, INTENT_ADVANCE, EBB_FOREVER);

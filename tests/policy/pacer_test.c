@@ -183,6 +183,45 @@ TEST_WITHOUT_HEAP(survivors_that_are_too_many_to_retry_bring_the_full_cycle_befo
                    CYCLE_FULL);
 }
 
+// Each is far cheaper than a full cycle, so a retry looks worth while. But it frees nothing, and
+// the snapshot after it is a full one, or has too much to retry.
+TEST_WITHOUT_HEAP(young_cycles_that_free_nothing_rest_though_a_retry_was_hoped_for) {
+  for (int tries_again = 0; tries_again <= 1; tries_again++) {
+    pacer p = pacer_new(ROOMY, 1, 0);
+    p.rate = 3;
+    cycle_report full = {90 * MIB, 200 * MIB, .work_ns = 50 * MILLISECOND};
+    pacer_finish(&p, CYCLE_FULL, full);
+    size_t tries = 0, hopes = 0;
+    for (int fulls = 0; fulls < 100; fulls++) {
+      if (fulls && !p.young.rest) {
+        pacer_start_probation(&p, true, 80 * MIB);
+        pacer_finish(&p, CYCLE_YOUNG,
+                     (cycle_report){80 * MIB, 80 * MIB, .work_ns = 5 * MILLISECOND,
+                                    .on_probation = 80 * MIB});
+        tries++;
+        hopes += p.probation.pays;
+        if (tries_again) {
+          assert_int_equal(pacer_start_probation(&p, true, 20 * MIB), PROBATION_NONE);
+          pacer_finish(&p, CYCLE_YOUNG, (cycle_report){20 * MIB, 20 * MIB, .work_ns = MILLISECOND});
+        }
+      }
+      pacer_start_probation(&p, false, 0);
+      pacer_finish(&p, CYCLE_FULL, full);
+    }
+    assert_int_equal(hopes, tries);
+    assert_in_range(tries, 3, 10);
+  }
+}
+
+TEST_WITHOUT_HEAP(a_large_heap_has_memory_warmed_past_its_goal_and_a_small_one_hardly_any) {
+  for (size_t live = MIB; live <= 4096 * MIB; live *= 4) {
+    pacer p = pacer_new(ROOMY, 1, 0);
+    pacer_finish(&p, CYCLE_FULL, (cycle_report){.survived = live});
+    size_t warm = pacer_memory_worth_warming(&p, (heap_usage){.footprint = p.goal + MIB});
+    assert_in_range(warm, live >= 256 * MIB ? 2 * MIB : 0, size_min(live / 100, 4 * MIB));
+  }
+}
+
 TEST_WITHOUT_HEAP(a_step_in_the_rate_is_learned_and_overshoots_nothing) {
   program p = {MARKED_PER_TICK / 100, 100, 256 * MIB};
   machine m = settled(pacer_new(ROOMY, 1, 0), p);
@@ -347,7 +386,7 @@ TEST_WITHOUT_HEAP(a_nurserys_holes_near_the_limit_call_for_no_full_cycle_of_thei
 TEST_WITHOUT_HEAP(a_cycle_is_due_before_blocks_run_out_unless_free_cells_serve_instead) {
   pacer p = near_the_limit(200 * MIB);
   p.goal = 300 * MIB;
-  p.young_rest = 1;
+  p.young.rest = 1;
   p.cycles[CYCLE_FULL].lead = 10 * MIB;
   heap_usage now = {.footprint = 318 * MIB, .occupied = 230 * MIB, .taken = 30 * MIB};
   p.swept = (heap_usage){.footprint = now.footprint, .occupied = 200 * MIB};
@@ -361,7 +400,7 @@ TEST_WITHOUT_HEAP(a_cycle_is_due_before_blocks_run_out_unless_free_cells_serve_i
 TEST_WITHOUT_HEAP(entries_that_are_freed_do_not_make_a_cycle_due) {
   pacer p = pacer_new(4096 * MIB, 1, 0);
   pacer_finish(&p, CYCLE_FULL, (cycle_report){.survived = 200 * MIB});
-  p.young_rest = 1;
+  p.young.rest = 1;
   p.swept = (heap_usage){.footprint = 210 * MIB, .occupied = 200 * MIB, .entries = 48 * MIB};
   heap_usage now = {.footprint = 182 * MIB, .occupied = 172 * MIB, .taken = 20 * MIB};
   assert_int_equal(pacer_cycle_due(&p, now, CYCLE_NONE), CYCLE_NONE);
