@@ -216,7 +216,9 @@ void blocks_zero(const space *s, uint32_t first, uint32_t count) {
 
 bool blocks_release_some(space *s, size_t keep_bytes) {
   uint32_t first = 0, count = 0;
-  if (PEEK(s->resident_blocks) * BLOCK_BYTES <= keep_bytes) return false;
+  // Free cells that a parent shares are no part of the footprint that keep_bytes came from.
+  if (PEEK(s->resident_blocks) * BLOCK_BYTES <= keep_bytes + PEEK(s->shared_free_bytes))
+    return false;
   spin_lock_politely(&s->lock);
   count = withdraw_warm_run(s, &first);
   spin_unlock(&s->lock);

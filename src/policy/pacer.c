@@ -287,7 +287,7 @@ static void learn_from_young(pacer *p, cycle_report report) {
   p->cycles[CYCLE_FULL].used += report.survived;
   if (!p->probation.retried && report.allocated >= size_min(WAKING_BYTES, p->nursery / 4))
     p->survival = (double)report.survived / (double)(report.allocated + 1);
-  if (was_cut_short(p, report)) return;
+  if (was_cut_short(p, report) && !p->awaits_retry) return;
   p->awaits_retry = will_retry(p) && young_yields_less(p);
   if (!p->awaits_retry) judge_young(p);
 }

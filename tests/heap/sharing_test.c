@@ -72,6 +72,33 @@ TEST_WITH("gc_threads=0", nor_does_it_write_to_keys_that_are_waited_for) {
   serve_in_a_child(t, unrooted);
 }
 
+// The parent's free cells are not the child's excess, so its nursery stays in memory.
+TEST_WITH("gc_threads=0 moving=off", nor_does_it_give_back_the_memory_that_it_needs_instead) {
+  skip_if_sanitized();
+  enum { LONG_BYTES = 1000, LONG_COUNT = 128 * MIB / LONG_BYTES };
+  void **shared = new_refs(t, LONG_COUNT);
+  EBB_ROOTS(t, shared);
+  for (size_t i = 0; i < LONG_COUNT; i++) {
+    void *made = new_bytes(t, LONG_BYTES);
+    ebb_store(t, &shared[i], made);
+  }
+  for (size_t i = 0; i < LONG_COUNT; i += 2) ebb_store(t, &shared[i], NULL);
+  ebb_collect(t, EBB_FULL);
+  pid_t child = fork();
+  if (child == 0) {
+    ebb_stats first = stats_of(t), last = first;
+    while (last.young_collections < first.young_collections + 3) {
+      make_garbage(t, 64 * KIB);
+      require(stats_of(t).committed_bytes + MIB / 4 > last.committed_bytes);
+      last = stats_of(t);
+    }
+    _exit(0);
+  }
+  int status = -1;
+  assert_int_equal(waitpid(child, &status, 0), child);
+  assert_int_equal(status, 0);
+}
+
 static uint64_t moved_by_an_idle_collection(ebb_thread *t) {
   for (int i = 0; i < 2; i++) assert_true(cycle_run(thread_of(t), CAUSE_IDLE, EBB_FOREVER));
   return stats_of(t).moved_bytes;

@@ -213,6 +213,22 @@ TEST_WITHOUT_HEAP(young_cycles_that_free_nothing_rest_though_a_retry_was_hoped_f
   }
 }
 
+TEST_WITHOUT_HEAP(a_retry_that_pays_clears_the_young_cycle_before_it_however_short_it_is) {
+  pacer p = pacer_new(ROOMY, 1, 0);
+  p.rate = 3;
+  cycle_report full = {90 * MIB, 200 * MIB, .work_ns = 50 * MILLISECOND};
+  for (int i = 0; i < 2; i++) pacer_finish(&p, CYCLE_FULL, full);
+  pacer_finish(
+      &p, CYCLE_YOUNG,
+      (cycle_report){60 * MIB, 60 * MIB, .work_ns = 5 * MILLISECOND, .on_probation = 60 * MIB});
+  assert_true(p.awaits_retry);
+  assert_int_equal(pacer_start_probation(&p, true, MIB), PROBATION_RETRY);
+  pacer_finish(&p, CYCLE_YOUNG,
+               (cycle_report){MIB, .work_ns = MILLISECOND, .freed_by_retry = 60 * MIB});
+  assert_false(p.awaits_retry);
+  assert_int_equal(p.young.rest, 0);
+}
+
 TEST_WITHOUT_HEAP(a_large_heap_has_memory_warmed_past_its_goal_and_a_small_one_hardly_any) {
   for (size_t live = MIB; live <= 4096 * MIB; live *= 4) {
     pacer p = pacer_new(ROOMY, 1, 0);
