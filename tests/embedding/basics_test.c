@@ -51,7 +51,7 @@ TEST(a_blocked_read_fills_a_pinned_buffer_while_another_thread_compacts) {
 TEST(native_bytes_alone_bring_a_collection) {
   ebb_handle *first = watch(t, blob_new(t, 1));
   for (int i = 0; i < 1000 && !is_gone(t, first); i++) blob_new(t, 4 * MIB);
-  assert_true(stats_of(t).young_collections + stats_of(t).full_collections > 0);
+  assert_true(is_gone(t, first));  // Its cycle may not have ended, and been counted, yet.
 }
 
 int main(int argc, char **argv) { return run_all_tests(argc, argv); }

@@ -27,9 +27,11 @@ static void expect_it_to_add_to_the_hosts(const char *path) {
   log_path = path;
   output_of_succeeding("pause=none", log_beside_the_host);
   const char *text = take_text(APP_LOG);
+  // Removed, so that one failure does not fail every later run.
+  bool made_a_file = remove(path[0] == '/' ? "stderr" : path) == 0;
+  assert_false(made_a_file);
   assert_true(strncmp(text, "before\n[ebb ", 12) == 0);
   assert_contains(text, "ms\nafter\n[ebb ");
-  assert_int_not_equal(access(path[0] == '/' ? "stderr" : path, F_OK), 0);
 }
 
 TEST_WITHOUT_HEAP(a_log_adds_to_the_hosts_own_output) { expect_it_to_add_to_the_hosts("stderr"); }
