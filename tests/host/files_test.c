@@ -16,6 +16,7 @@
 static const char *log_path;
 
 static void log_beside_the_host(ebb_thread *t) {
+  (void)remove(APP_LOG);  // A run that failed may have left it.
   send_output_to(APP_LOG);
   require(fputs("before\n", stderr) >= 0 && fflush(stderr) == 0);
   require(ebb_log_to(ebb_heap_of(t), log_path) == EBB_OK);
