@@ -23,12 +23,12 @@ enum {
   // Old objects die even if none is added. After so many heapfuls, finding them costs a few
   // percent.
   TURNOVERS_MOST = 32,
-  FAILURES_MOST = 5,          // The rest doubles with each.
-  RECHECKS_MOST = 32,         // Of the survival, in one full cycle that is behind.
-  WARM_LEAST_PARTS = 128,     // Of the live data.
-  RETRIED_BYTES_PER_NS = 64,  // What their bitmaps cost, besides the marking.
-  FRAGMENTED_PARTS = 8,       // Of the goal, in free cells, which are worth moving objects for
-  EXCESS_PARTS = 32,          // once they take the heap past it by this part.
+  FAILURES_MOST = 5,           // The rest doubles with each.
+  RECHECKS_MOST = 32,          // Of the survival, in one full cycle that is behind.
+  WARM_PAST_GOAL_PARTS = 128,  // Of the live data.
+  RETRIED_BYTES_PER_NS = 64,   // What their bitmaps cost, besides the marking.
+  FRAGMENTED_PARTS = 8,        // Of the goal, in free cells, which are worth moving objects for
+  EXCESS_PARTS = 32,           // once they take the heap past it by this part.
   // With less than this part of the limit left, a program that is slowed so much is better told.
   CRAWLING_ROOM_PARTS = 16,
   CRAWLING_SLOWDOWN = 128,
@@ -192,6 +192,10 @@ static void back_off_after(back_off *b, bool has_failed) {
   b->rest = has_failed ? 1U << b->failures : 0;
 }
 
+static void count_rest_down(back_off *b) {
+  if (b->rest) b->rest--;
+}
+
 static bool young_yields_less(const pacer *p) {
   return p->cycles[CYCLE_YOUNG].yield < p->cycles[CYCLE_FULL].yield;
 }
@@ -270,7 +274,7 @@ static void learn_from_probation(pacer *p, cycle_report report) {
     past->in_use = report.survived;
     past->first_ns = ns;
     past->extra_ns = 0;
-    if (past->retries.rest) past->retries.rest--;
+    count_rest_down(&past->retries);
     past->pays = !past->retries.rest && promotion_ns(p, report.survived) > 2 * ns;
     return;
   }
@@ -313,7 +317,8 @@ void pacer_finish(pacer *p, cycle_kind kind, cycle_report report) {
   } else {
     // A heap that is growing has nothing to free, whichever kind of cycle looks.
     if (report.survived > p->live + (p->promoted + report.allocated) / 4 * 3) cycle->yield = 0;
-    p->young.rest = young_yields_less(p) ? (unsigned)size_less(p->young.rest, 1) : 0;
+    count_rest_down(&p->young);
+    if (!young_yields_less(p)) p->young.rest = 0;
     // Neither what awaits a finalizer nor what grew old meanwhile is known to be live.
     p->promoted = size_min(report.kept + cycle->used, report.survived);
     p->live = report.survived - p->promoted;
@@ -347,8 +352,10 @@ size_t pacer_memory_worth_keeping(const pacer *p, heap_usage now) {
 }
 
 // Enough that the program need not wait for a page fault. A cycle may end past the goal, so there
-// is always a little, in proportion to the heap.
+// is a little even there. But a fragmented heap takes new blocks as fast as they can be warmed, and
+// the worker would spend its time on that and not on the cycle that stops the growth.
 size_t pacer_memory_worth_warming(const pacer *p, heap_usage now) {
   size_t to_goal = size_less(size_min(p->goal, p->live + p->promoted + p->nursery), now.footprint);
-  return size_min(size_max(to_goal, p->live / WARM_LEAST_PARTS), NURSERY_LEAST);
+  size_t past_goal = pacer_is_fragmented(p, now) ? 0 : p->live / WARM_PAST_GOAL_PARTS;
+  return size_min(size_max(to_goal, past_goal), NURSERY_LEAST);
 }

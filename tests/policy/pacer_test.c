@@ -233,9 +233,17 @@ TEST_WITHOUT_HEAP(a_large_heap_has_memory_warmed_past_its_goal_and_a_small_one_h
   for (size_t live = MIB; live <= 4096 * MIB; live *= 4) {
     pacer p = pacer_new(ROOMY, 1, 0);
     pacer_finish(&p, CYCLE_FULL, (cycle_report){.survived = live});
-    size_t warm = pacer_memory_worth_warming(&p, (heap_usage){.footprint = p.goal + MIB});
-    assert_in_range(warm, live >= 256 * MIB ? 2 * MIB : 0, size_min(live / 100, 4 * MIB));
+    heap_usage now = {.footprint = p.goal + p.goal / 8, .occupied = p.goal + p.goal / 8};
+    assert_in_range(pacer_memory_worth_warming(&p, now), live >= 256 * MIB ? 2 * MIB : 0,
+                    size_min(live / 100, 4 * MIB));
   }
+}
+
+TEST_WITHOUT_HEAP(none_is_warmed_for_a_heap_that_free_cells_have_taken_past_its_goal) {
+  pacer p = pacer_new(ROOMY, 1, 0);
+  pacer_finish(&p, CYCLE_FULL, (cycle_report){.survived = 256 * MIB});
+  heap_usage now = {.footprint = p.goal + p.goal / 8, .occupied = p.live};
+  assert_int_equal(pacer_memory_worth_warming(&p, now), 0);
 }
 
 TEST_WITHOUT_HEAP(a_step_in_the_rate_is_learned_and_overshoots_nothing) {
