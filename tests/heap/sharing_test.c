@@ -18,19 +18,32 @@ static void forbid_writes_around(const void *object) {
   require(mprotect((void *)((uintptr_t)object & -unit), unit, PROT_READ) == 0);
 }
 
-static void serve_in_a_child(ebb_thread *t, node **shared) {
+static void in_a_child(void (*work)(ebb_thread *, node **), ebb_thread *t, node **shared) {
   pid_t child = fork();
   if (child == 0) {
-    for (size_t i = COUNT / 4 + 1; i < COUNT / 4 * 3; i += 5) forbid_writes_around(shared[i]);
-    for (int round = 0; round < 3; round++) {
-      make_garbage(t, 4 * MIB);
-      ebb_collect(t, EBB_FULL);
-    }
+    work(t, shared);
     _exit(0);
   }
   int status = -1;
   assert_int_equal(waitpid(child, &status, 0), child);
   assert_int_equal(status, 0);
+}
+
+static void serve_without_writing(ebb_thread *t, node **shared) {
+  for (size_t i = COUNT / 4 + 1; i < COUNT / 4 * 3; i += 5) forbid_writes_around(shared[i]);
+  for (int round = 0; round < 3; round++) {
+    make_garbage(t, 4 * MIB);
+    ebb_collect(t, EBB_FULL);
+  }
+}
+
+static void serve_without_shrinking(ebb_thread *t, node **) {
+  ebb_stats first = stats_of(t), last = first;
+  while (last.young_collections < first.young_collections + 3) {
+    make_garbage(t, 64 * KIB);
+    require(stats_of(t).committed_bytes + MIB / 4 > last.committed_bytes);
+    last = stats_of(t);
+  }
 }
 
 static void share_pages(ebb_thread *t, size_t live_in_five) {
@@ -41,7 +54,7 @@ static void share_pages(ebb_thread *t, size_t live_in_five) {
     if (i % 5 && i % 5 <= live_in_five) ebb_store(t, &shared[i], made);
   }
   ebb_collect(t, EBB_FULL);
-  serve_in_a_child(t, shared);
+  in_a_child(serve_without_writing, t, shared);
 }
 
 TEST_WITH("gc_threads=0", a_child_neither_fills_nor_marks_its_parents_pages) {
@@ -69,7 +82,7 @@ TEST_WITH("gc_threads=0", nor_does_it_write_to_keys_that_are_waited_for) {
   static node *unrooted[COUNT];
   memcpy(unrooted, keys, sizeof unrooted);
   keys = NULL;
-  serve_in_a_child(t, unrooted);
+  in_a_child(serve_without_writing, t, unrooted);
 }
 
 // The parent's free cells are not the child's excess, so its nursery stays in memory.
@@ -84,19 +97,7 @@ TEST_WITH("gc_threads=0 moving=off", nor_does_it_give_back_the_memory_that_it_ne
   }
   for (size_t i = 0; i < LONG_COUNT; i += 2) ebb_store(t, &shared[i], NULL);
   ebb_collect(t, EBB_FULL);
-  pid_t child = fork();
-  if (child == 0) {
-    ebb_stats first = stats_of(t), last = first;
-    while (last.young_collections < first.young_collections + 3) {
-      make_garbage(t, 64 * KIB);
-      require(stats_of(t).committed_bytes + MIB / 4 > last.committed_bytes);
-      last = stats_of(t);
-    }
-    _exit(0);
-  }
-  int status = -1;
-  assert_int_equal(waitpid(child, &status, 0), child);
-  assert_int_equal(status, 0);
+  in_a_child(serve_without_shrinking, t, NULL);
 }
 
 static uint64_t moved_by_an_idle_collection(ebb_thread *t) {
