@@ -51,8 +51,10 @@ void heap_free(ebb_heap *h) {
 heap_usage heap_usage_now(const ebb_heap *h) {
   size_t entries = h->space.has_ages ? entry_bytes(h) : 0;
   size_t shared = PEEK(h->space.shared_free_bytes);
-  return (heap_usage){size_less(space_footprint(&h->space) + entries, shared),
-                      size_less(space_occupied(&h->space) + entries, shared),
+  // Read once, so that what is occupied never exceeds it while other threads take blocks.
+  size_t footprint = space_footprint(&h->space);
+  size_t occupied = size_less(footprint, space_free_cell_bytes(&h->space));
+  return (heap_usage){size_less(footprint + entries, shared), size_less(occupied + entries, shared),
                       PEEK(h->world.taken_bytes), PEEK(h->progress[CYCLE_FULL].work), entries};
 }
 

@@ -342,8 +342,11 @@ static inline size_t space_counted_external(const space *s) {
 static inline size_t space_footprint(const space *s) {
   return PEEK(s->blocks_in_use) * BLOCK_BYTES;
 }
+static inline size_t space_free_cell_bytes(const space *s) {
+  return PEEK(s->listed_bytes) + PEEK(s->sparse_free_bytes);
+}
 static inline size_t space_occupied(const space *s) {
-  return size_less(space_footprint(s), PEEK(s->listed_bytes) + PEEK(s->sparse_free_bytes));
+  return size_less(space_footprint(s), space_free_cell_bytes(s));
 }
 
 static inline bool page_is_listed_for(const space *s, unsigned kind, unsigned size_class) {

@@ -23,12 +23,12 @@ enum {
   // Old objects die even if none is added. After so many heapfuls, finding them costs a few
   // percent.
   TURNOVERS_MOST = 32,
-  FAILURES_MOST = 5,           // The rest doubles with each.
-  RECHECKS_MOST = 32,          // Of the survival, in one full cycle that is behind.
-  WARM_PAST_GOAL_PARTS = 128,  // Of the live data.
-  RETRIED_BYTES_PER_NS = 64,   // What their bitmaps cost, besides the marking.
-  FRAGMENTED_PARTS = 8,        // Of the goal, in free cells, which are worth moving objects for
-  EXCESS_PARTS = 32,           // once they take the heap past it by this part.
+  FAILURES_MOST = 5,          // The rest doubles with each.
+  RECHECKS_MOST = 32,         // Of the survival, in one full cycle that is behind.
+  WARM_LEAST_PARTS = 128,     // Of the live data.
+  RETRIED_BYTES_PER_NS = 64,  // What their bitmaps cost, besides the marking.
+  FRAGMENTED_PARTS = 8,       // Of the goal, in free cells, which are worth moving objects for
+  EXCESS_PARTS = 32,          // once they take the heap past it by this part.
   // With less than this part of the limit left, a program that is slowed so much is better told.
   CRAWLING_ROOM_PARTS = 16,
   CRAWLING_SLOWDOWN = 128,
@@ -352,10 +352,10 @@ size_t pacer_memory_worth_keeping(const pacer *p, heap_usage now) {
 }
 
 // Enough that the program need not wait for a page fault. A cycle may end past the goal, so there
-// is a little even there. But a fragmented heap takes new blocks as fast as they can be warmed, and
-// the worker would spend its time on that and not on the cycle that stops the growth.
+// is a little even there, in proportion to the heap.
 size_t pacer_memory_worth_warming(const pacer *p, heap_usage now) {
+  // It would take blocks as fast as they are warmed, and so keep the worker from marking.
+  if (pacer_is_fragmented(p, now)) return 0;
   size_t to_goal = size_less(size_min(p->goal, p->live + p->promoted + p->nursery), now.footprint);
-  size_t past_goal = pacer_is_fragmented(p, now) ? 0 : p->live / WARM_PAST_GOAL_PARTS;
-  return size_min(size_max(to_goal, past_goal), NURSERY_LEAST);
+  return size_min(size_max(to_goal, p->live / WARM_LEAST_PARTS), NURSERY_LEAST);
 }
