@@ -144,7 +144,7 @@ typedef struct space {
   bool has_kept, has_young_kept;  // The full cycle, or the young one, may set `kept` bits.
   size_t warm_wanted;             // Blocks to have faulted in ahead of need.
   struct sparse_page *sparse;
-  uint32_t sparse_count;
+  uint32_t sparse_count, sparse_capacity;
   uint32_t **ids;                                 // NULL until the first heap snapshot: see ids.c.
   bool uses_tracing, uses_awaited, uses_waiters;  // They have been touched. Set beside the program.
   bool has_awaited_keys;  // Set beside the program: see precise/ephemerons.c.

@@ -98,6 +98,11 @@ bool pacer_is_fragmented(const pacer *p, heap_usage now) {
                              size_min(p->goal / EXCESS_PARTS, size_less(p->limit, p->goal) / 4));
 }
 
+// They have taken it a whole headroom past, and evacuation has not stopped its growth.
+bool pacer_is_outgrowing_evacuation(const pacer *p, heap_usage now) {
+  return has_holes_past_goal(p, now, headroom_most(p)) && now.footprint > p->footprint_at_choice;
+}
+
 // A little excess is no reason for a cycle of its own: a nursery's holes come to that. And if
 // moving is no help, that must not keep it collecting all the time.
 static bool wants_evacuation(const pacer *p, heap_usage now) {

@@ -75,8 +75,8 @@ static inline bool size_is_absurd(size_t bytes, size_t heap_max) {
 // ---- Evacuation
 
 enum {
-  SPARSE_PAGES_MOST = 16384,  // In one cycle. Each may take a chunk of the pool.
-  SPARSE_SLOTS_MOST = 8192,   // Into one page, which bounds the pause that updates them.
+  SPARSE_PAGES_MOST = UINT16_MAX,  // In one cycle. Each may take a chunk of the pool.
+  SPARSE_SLOTS_MOST = 8192,        // Into one page, which bounds the pause that updates them.
   // In a row. Roots or open objects alone can use up every pause, and then nothing can be moved.
   FAILED_EVACUATIONS_MOST = 8,
   STUBBORN_FADING_PARTS = 16,  // In each full cycle, so that pages passed over are tried again.
@@ -131,13 +131,14 @@ typedef struct {
   unsigned threads;  // Of the program's, that run at once.
   size_t percent;    // The option `headroom`, or 0.
 
-  size_t live;       // As the last full cycle found,
-  size_t promoted;   // and what has grown old since.
-  size_t allocated;  // Since then, in all.
-  size_t stubborn;   // Free cells of pages that evacuation has had to pass over.
-  double survival;   // The share of what it allocates that the program keeps.
-  double rate;       // Bytes that it allocates in a nanosecond of its own.
-  heap_usage swept;  // When the last cycle ended.
+  size_t live;                 // As the last full cycle found,
+  size_t promoted;             // and what has grown old since.
+  size_t allocated;            // Since then, in all.
+  size_t stubborn;             // Free cells of pages that evacuation has had to pass over.
+  size_t footprint_at_choice;  // When pages were last chosen for it.
+  double survival;             // The share of what it allocates that the program keeps.
+  double rate;                 // Bytes that it allocates in a nanosecond of its own.
+  heap_usage swept;            // When the last cycle ended.
   size_t taken_ever;
   int64_t program_ns_ever;
   cycle_history cycles[CYCLE_KINDS];
@@ -189,6 +190,7 @@ INTERNAL void pacer_finish(pacer *p, cycle_kind kind, cycle_report report);
 // Asked before pacer_finish.
 INTERNAL bool pacer_is_crawling(const pacer *p, cycle_report full, size_t limit);
 INTERNAL bool pacer_is_fragmented(const pacer *p, heap_usage now);
+INTERNAL bool pacer_is_outgrowing_evacuation(const pacer *p, heap_usage now);
 INTERNAL bool pacer_may_move_all(const pacer *p, heap_usage now);  // In a compaction.
 INTERNAL bool pacer_is_short(const pacer *p, heap_usage now);  // Every free cell is worth having.
 INTERNAL size_t pacer_memory_worth_keeping(const pacer *p, heap_usage now);

@@ -137,9 +137,10 @@ static inline size_t heap_max_within(size_t asked, size_t memory, size_t address
                   address_space_left / 5 * 4);
 }
 
-// Lists seldom need more, and each has a way on when the pool is empty.
+// Lists seldom need more, and each has a way on when the pool is empty. At its largest it has two
+// chunks for each page that one cycle can evacuate.
 static inline size_t pool_bytes_most(size_t heap_max) {
-  return size_min(size_max(heap_max / 64, 64 * KIB), 64 * MIB);
+  return size_min(size_max(heap_max / 64, 64 * KIB), 512 * MIB);
 }
 
 // Each step takes dozens of system calls, but what it maps too soon is lost to malloc.

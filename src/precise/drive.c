@@ -89,8 +89,9 @@ void collect_in_pause(pause_record *p, pause_intent intent) {
     if (!young_advance(p, deadline)) return;
   }
   if (s->phase != PHASE_IDLE) return;
-  bool starts =
-      intent == INTENT_FULL || (intent == INTENT_PACE && cycle_due(h, &cause) == CYCLE_FULL);
+  // Evacuation leaves a pause no time to choose the next cycle's sparse pages.
+  bool may_start = intent == INTENT_PACE && p->phase_before != PHASE_EVACUATING;
+  bool starts = intent == INTENT_FULL || (may_start && cycle_due(h, &cause) == CYCLE_FULL);
   if (!starts || p->phase_before != PHASE_IDLE || p->young.number) advance_soft_clock(h);
   if (!starts) return;
   full_start(p, intent == INTENT_FULL ? p->cause : cause, evacuation_choose);

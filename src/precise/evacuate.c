@@ -28,6 +28,13 @@ static void choose_from_lists(space *s, size_t expected, int64_t deadline) {
   }
 }
 
+// The pause goal has time for a few thousand pages, and a large heap may need more in each cycle.
+// A time that the caller gave still holds.
+static int64_t choice_deadline(const pause_record *p, heap_usage now) {
+  if (!pacer_is_outgrowing_evacuation(&p->owner->heap->pacer, now)) return pause_deadline(p);
+  return p->ends_by ? p->ends_by : EBB_FOREVER;
+}
+
 void evacuation_choose(pause_record *p) {
   ebb_heap *h = p->owner->heap;
   heap_usage now = heap_usage_now(h);
@@ -40,7 +47,9 @@ void evacuation_choose(pause_record *p) {
   bool is_wanted = is_idle ? !(h->world.has_forked && os_has_children()) : is_needed;
   // A program that has no room is waiting for blocks, and not for the cells that it has.
   size_t expected = is_idle || h->full.cause == CAUSE_FULL_HEAP ? 0 : headroom(&h->pacer);
-  if (h->space.may_move && is_wanted) choose_from_lists(&h->space, expected, pause_deadline(p));
+  int64_t deadline = choice_deadline(p, now);
+  h->pacer.footprint_at_choice = now.footprint;
+  if (h->space.may_move && is_wanted) choose_from_lists(&h->space, expected, deadline);
 }
 
 typedef struct {

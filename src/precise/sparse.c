@@ -8,10 +8,19 @@
 
 #include "policy/policy.h"
 
+// The table grows with the pool, while it is empty.
+static void grow_table(space *s) {
+  size_t allowed = sparse_pages_allowed((size_t)(s->pool.end - s->pool.first));
+  if (allowed <= s->sparse_capacity) return;
+  sparse_page *grown = realloc(s->sparse, allowed * sizeof *grown);
+  if (!grown) return;
+  s->sparse = grown;
+  s->sparse_capacity = (uint32_t)allowed;
+}
+
 bool sparse_add(space *s, uint32_t p) {
-  size_t chunks = (size_t)(s->pool.end - s->pool.first);
-  if (s->sparse_count >= sparse_pages_allowed(chunks)) return false;
-  if (!s->sparse && !(s->sparse = malloc(SPARSE_PAGES_MOST * sizeof *s->sparse))) return false;
+  if (!s->sparse_count) grow_table(s);
+  if (s->sparse_count == s->sparse_capacity) return false;
   s->pages[p].sparse = (uint16_t)s->sparse_count;
   s->sparse[s->sparse_count++] = (sparse_page){.page = p};
   page_set_flags(s, p, page_flags(s, p) | PAGE_SPARSE);

@@ -1,6 +1,6 @@
 // Moving old objects: sparse pages a few at a time, and the whole heap by compaction.
 #include "policy/headroom.h"
-#include "precise/heap.h"
+#include "precise/collect.h"
 #include "support/support.h"
 
 enum { COUNT = 20000, STRIDE = 16, KEPT = COUNT / STRIDE };
@@ -159,6 +159,41 @@ TEST(it_does_so_even_if_no_pause_has_yet_had_time_to_move_anything) {
   ebb_run_to(t, EBB_IDLE);
   assert_int_equal(stats_of(t).evacuated_pages, 0);
   assert_true(has_numbered_nodes(nodes, KEPT));
+}
+
+// It would have no time left to choose pages, and that cycle's marking would be wasted.
+TEST_WITH("gc_threads=0", the_pause_that_ends_evacuation_starts_no_cycle) {
+  ebb_heap *h = ebb_heap_of(t);
+  node **nodes = new_sparse_pages(t);
+  EBB_ROOTS(t, nodes);
+  ebb_run_to(t, EBB_EVACUATING);
+  h->full.breakpoint = PHASE_NONE;
+  precise_of(h)->is_time_for_full = true;
+  uint64_t cycle = h->full.started;
+  while (h->full.finished < cycle)
+    assert_true(cycle_drive(thread_of(t), CAUSE_PROGRESS, INTENT_PACE, EBB_FOREVER));
+  assert_true(stats_of(t).evacuated_pages > 0);
+  assert_int_equal(h->full.started, cycle);
+  assert_true(cycle_drive(thread_of(t), CAUSE_PROGRESS, INTENT_PACE, EBB_FOREVER));
+  assert_int_equal(h->full.started, cycle + 1);
+}
+
+TEST_WITH("gc_threads=0", a_heap_that_outgrows_evacuation_has_more_chosen_than_a_pause_allows) {
+  enum { LONG_BYTES = 1000, LONG_COUNT = 96 * MIB / LONG_BYTES };
+  ebb_heap *h = ebb_heap_of(t);
+  void **kept = new_refs(t, LONG_COUNT);
+  EBB_ROOTS(t, kept);
+  for (size_t i = 0; i < LONG_COUNT; i++) {
+    void *made = new_bytes(t, LONG_BYTES);
+    ebb_store(t, &kept[i], made);
+  }
+  ebb_collect(t, EBB_FULL);
+  keep_every(t, kept, STRIDE);
+  ebb_collect(t, EBB_FULL);
+  h->pause_goal = 1;
+  h->pacer.footprint_at_choice = 0;
+  assert_true(cycle_drive(thread_of(t), CAUSE_REQUEST, INTENT_FULL, EBB_FOREVER));
+  assert_true(h->space.sparse_count > 4 * PAGES_CHOSEN_PER_CHECK);
 }
 
 // Or the program would take new blocks in their place.

@@ -407,6 +407,17 @@ TEST_WITHOUT_HEAP(a_nurserys_holes_near_the_limit_call_for_no_full_cycle_of_thei
   assert_int_not_equal(pacer_cycle_due(&p, now, CYCLE_NONE), CYCLE_FULL);
 }
 
+TEST_WITHOUT_HEAP(only_a_growing_heap_a_headroom_past_its_goal_outgrows_evacuation) {
+  pacer p = pacer_new(ROOMY, 1, 0);
+  pacer_finish(&p, CYCLE_FULL, (cycle_report){.survived = 1024 * MIB});
+  heap_usage now = {.footprint = p.goal + p.live / 8, .occupied = p.live};
+  assert_false(pacer_is_outgrowing_evacuation(&p, now));
+  now.footprint = 2 * p.live;
+  assert_true(pacer_is_outgrowing_evacuation(&p, now));
+  p.footprint_at_choice = now.footprint;
+  assert_false(pacer_is_outgrowing_evacuation(&p, now));
+}
+
 TEST_WITHOUT_HEAP(a_cycle_is_due_before_blocks_run_out_unless_free_cells_serve_instead) {
   pacer p = near_the_limit(200 * MIB);
   p.goal = 300 * MIB;
