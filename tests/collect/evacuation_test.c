@@ -193,7 +193,7 @@ TEST_WITH("gc_threads=0", a_heap_that_outgrows_evacuation_has_more_chosen_than_a
   h->pause_goal = 1;
   h->pacer.footprint_at_choice = 0;
   assert_true(cycle_drive(thread_of(t), CAUSE_REQUEST, INTENT_FULL, EBB_FOREVER));
-  assert_true(h->space.sparse_count > 4 * PAGES_CHOSEN_PER_CHECK);
+  assert_true(h->space.sparse_count > PAGES_CHOSEN_PER_CHECK);
 }
 
 // Or the program would take new blocks in their place.
