@@ -178,22 +178,31 @@ TEST_WITH("gc_threads=0", the_pause_that_ends_evacuation_starts_no_cycle) {
   assert_int_equal(h->full.started, cycle + 1);
 }
 
-TEST_WITH("gc_threads=0", a_heap_that_outgrows_evacuation_has_more_chosen_than_a_pause_allows) {
-  enum { LONG_BYTES = 1000, LONG_COUNT = 96 * MIB / LONG_BYTES };
+// By a pause whose goal leaves it no time.
+static size_t pages_chosen_in_an_outgrown_heap(ebb_thread *t, int64_t ends_by) {
+  enum { LONG_BYTES = 1000 };
   ebb_heap *h = ebb_heap_of(t);
-  void **kept = new_refs(t, LONG_COUNT);
+  void **kept = new_byte_arrays(t, 96 * MIB / LONG_BYTES, LONG_BYTES);
   EBB_ROOTS(t, kept);
-  for (size_t i = 0; i < LONG_COUNT; i++) {
-    void *made = new_bytes(t, LONG_BYTES);
-    ebb_store(t, &kept[i], made);
-  }
   ebb_collect(t, EBB_FULL);
   keep_every(t, kept, STRIDE);
   ebb_collect(t, EBB_FULL);
   h->pause_goal = 1;
   h->pacer.footprint_at_choice = 0;
-  assert_true(cycle_drive(thread_of(t), CAUSE_REQUEST, INTENT_FULL, EBB_FOREVER));
-  assert_true(h->space.sparse_count > PAGES_CHOSEN_PER_CHECK);
+  pause_record p;
+  assert_true(pause_begin(&p, thread_of(t), CAUSE_REQUEST));
+  p.ends_by = ends_by;
+  collect_in_pause(&p, INTENT_FULL);
+  pause_end(&p);
+  return h->space.sparse_count;
+}
+
+TEST_WITH("gc_threads=0", a_heap_that_outgrows_evacuation_has_more_chosen_than_a_pause_allows) {
+  assert_true(pages_chosen_in_an_outgrown_heap(t, 0) > PAGES_CHOSEN_PER_CHECK);
+}
+
+TEST_WITH("gc_threads=0", but_no_more_than_a_step_has_been_given_time_for) {
+  assert_in_range(pages_chosen_in_an_outgrown_heap(t, os_now()), 1, PAGES_CHOSEN_PER_CHECK);
 }
 
 // Or the program would take new blocks in their place.
@@ -216,9 +225,7 @@ TEST_WITH("heap_max=48M", a_program_whose_sizes_drift_never_needs_a_compaction) 
   void ***rounds = new_refs(t, ROUNDS);
   EBB_ROOTS(t, rounds);
   for (size_t round = 0, size = 64; round < ROUNDS; round++, size *= 3) {
-    size_t count = 10 * MIB / size;
-    ebb_store(t, &rounds[round], new_refs(t, count));
-    for (size_t i = 0; i < count; i++) ebb_store(t, &rounds[round][i], new_bytes(t, size));
+    ebb_store(t, &rounds[round], new_byte_arrays(t, 10 * MIB / size, size));
     keep_every(t, rounds[round], KEEP);
     ebb_collect(t, EBB_FULL);
   }

@@ -89,12 +89,8 @@ TEST_WITH("gc_threads=0", nor_does_it_write_to_keys_that_are_waited_for) {
 TEST_WITH("gc_threads=0 moving=off", nor_does_it_give_back_the_memory_that_it_needs_instead) {
   skip_if_sanitized();
   enum { LONG_BYTES = 1000, LONG_COUNT = 128 * MIB / LONG_BYTES };
-  void **shared = new_refs(t, LONG_COUNT);
+  void **shared = new_byte_arrays(t, LONG_COUNT, LONG_BYTES);
   EBB_ROOTS(t, shared);
-  for (size_t i = 0; i < LONG_COUNT; i++) {
-    void *made = new_bytes(t, LONG_BYTES);
-    ebb_store(t, &shared[i], made);
-  }
   for (size_t i = 0; i < LONG_COUNT; i += 2) ebb_store(t, &shared[i], NULL);
   ebb_collect(t, EBB_FULL);
   in_a_child(serve_without_shrinking, t, NULL);

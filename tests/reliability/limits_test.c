@@ -297,10 +297,9 @@ static const simulation large_machine = {.files = no_cgroup, .physical_bytes = 3
 
 // The arrays are never written, so they take addresses and no memory.
 static void hold_twelve_gibibytes(ebb_thread *t) {
-  void **arrays = new_refs(t, 24);
+  void **arrays = new_byte_arrays(t, 24, 512 * MIB);
   node **nodes = NULL;
   EBB_ROOTS(t, arrays, nodes);
-  for (size_t i = 0; i < 24; i++) ebb_store(t, &arrays[i], new_bytes(t, 512 * MIB));
   nodes = new_numbered_nodes(t, 500000);
   assert_true((uintptr_t)nodes[499999] - (uintptr_t)arrays[0] > 12000 * MIB);
   ebb_collect(t, EBB_FULL);

@@ -32,6 +32,13 @@ void *new_bytes(ebb_thread *t, size_t length) {
   return made;
 }
 
+void **new_byte_arrays(ebb_thread *t, size_t count, size_t length) {
+  void **arrays = new_refs(t, count);
+  EBB_ROOTS(t, arrays);
+  for (size_t i = 0; i < count; i++) ebb_store(t, &arrays[i], new_bytes(t, length));
+  return arrays;
+}
+
 node *new_list(ebb_thread *t, size_t length) {
   node *list = NULL;
   EBB_ROOTS(t, list);

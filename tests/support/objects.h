@@ -15,6 +15,7 @@ node *new_node(ebb_thread *t, size_t number);
 node *new_old_node(ebb_thread *t, size_t number);
 void *new_refs(ebb_thread *t, size_t length);
 void *new_bytes(ebb_thread *t, size_t length);
+void **new_byte_arrays(ebb_thread *t, size_t count, size_t length);  // An array of them.
 
 // Linked through `left` and numbered from length - 1 down to 0.
 node *new_list(ebb_thread *t, size_t length);
