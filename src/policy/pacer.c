@@ -86,8 +86,14 @@ pacer pacer_new(size_t limit, unsigned markers, size_t percent) {
 
 // ---- When
 
+// Past this, free cells are worth pauses that are longer than the goal.
+static size_t excess_most(const pacer *p) {
+  return size_min(headroom_most(p), size_less(p->limit, p->goal) / 2);
+}
+
 // Free cells of sizes that are no longer asked for have taken it so far past its goal.
 static bool has_holes_past_goal(const pacer *p, heap_usage now, size_t excess) {
+  if (p->evacuation.rest) excess = excess_most(p);
   return now.footprint > p->goal + excess + p->stubborn &&
          now.footprint - now.occupied > p->goal / FRAGMENTED_PARTS + p->stubborn;
 }
@@ -98,9 +104,10 @@ bool pacer_is_fragmented(const pacer *p, heap_usage now) {
                              size_min(p->goal / EXCESS_PARTS, size_less(p->limit, p->goal) / 4));
 }
 
-// They have taken it a whole headroom past, and evacuation has not stopped its growth.
+// Evacuation within the pause goal has not stopped its growth, or has had no time at all.
 bool pacer_is_outgrowing_evacuation(const pacer *p, heap_usage now) {
-  return has_holes_past_goal(p, now, headroom_most(p)) && now.footprint > p->footprint_at_choice;
+  return has_holes_past_goal(p, now, excess_most(p)) &&
+         (now.footprint > p->footprint_at_choice || p->evacuation.failures);
 }
 
 // A little excess is no reason for a cycle of its own: a nursery's holes come to that. And if
@@ -199,6 +206,10 @@ static void back_off_after(back_off *b, bool has_failed) {
 
 static void count_rest_down(back_off *b) {
   if (b->rest) b->rest--;
+}
+
+void pacer_finish_evacuation(pacer *p, bool had_no_time) {
+  back_off_after(&p->evacuation, had_no_time);
 }
 
 static bool young_yields_less(const pacer *p) {
@@ -322,6 +333,7 @@ void pacer_finish(pacer *p, cycle_kind kind, cycle_report report) {
   } else {
     // A heap that is growing has nothing to free, whichever kind of cycle looks.
     if (report.survived > p->live + (p->promoted + report.allocated) / 4 * 3) cycle->yield = 0;
+    count_rest_down(&p->evacuation);
     count_rest_down(&p->young);
     if (!young_yields_less(p)) p->young.rest = 0;
     // Neither what awaits a finalizer nor what grew old meanwhile is known to be live.

@@ -136,9 +136,10 @@ typedef struct {
   size_t allocated;            // Since then, in all.
   size_t stubborn;             // Free cells of pages that evacuation has had to pass over.
   size_t footprint_at_choice;  // When pages were last chosen for it.
-  double survival;             // The share of what it allocates that the program keeps.
-  double rate;                 // Bytes that it allocates in a nanosecond of its own.
-  heap_usage swept;            // When the last cycle ended.
+  back_off evacuation;  // It rests after pauses have had no time for it, unless it is urgent.
+  double survival;      // The share of what it allocates that the program keeps.
+  double rate;          // Bytes that it allocates in a nanosecond of its own.
+  heap_usage swept;     // When the last cycle ended.
   size_t taken_ever;
   int64_t program_ns_ever;
   cycle_history cycles[CYCLE_KINDS];
@@ -190,6 +191,7 @@ INTERNAL void pacer_finish(pacer *p, cycle_kind kind, cycle_report report);
 // Asked before pacer_finish.
 INTERNAL bool pacer_is_crawling(const pacer *p, cycle_report full, size_t limit);
 INTERNAL bool pacer_is_fragmented(const pacer *p, heap_usage now);
+INTERNAL void pacer_finish_evacuation(pacer *p, bool had_no_time);
 INTERNAL bool pacer_is_outgrowing_evacuation(const pacer *p, heap_usage now);
 INTERNAL bool pacer_may_move_all(const pacer *p, heap_usage now);  // In a compaction.
 INTERNAL bool pacer_is_short(const pacer *p, heap_usage now);  // Every free cell is worth having.

@@ -97,6 +97,7 @@ INTERNAL void probation_take_snapshot(ebb_heap *h, probation_step step);  // Bef
 // ---- evacuate.c and compact.c. In a pause.
 
 INTERNAL void evacuation_choose(pause_record *p);
+INTERNAL int64_t evacuation_young_deadline(const pause_record *p);
 INTERNAL bool evacuate_some(pause_record *p);  // True when none is left.
 INTERNAL void evacuation_finish(ebb_heap *h);
 INTERNAL void compact(pause_record *p);

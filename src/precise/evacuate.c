@@ -28,11 +28,16 @@ static void choose_from_lists(space *s, size_t expected, int64_t deadline) {
   }
 }
 
-// The pause goal has time for a few thousand pages, and a large heap may need more in each cycle.
-// A time that the caller gave still holds.
-static int64_t choice_deadline(const pause_record *p, heap_usage now) {
-  if (!pacer_is_outgrowing_evacuation(&p->owner->heap->pacer, now)) return pause_deadline(p);
-  return p->ends_by ? p->ends_by : EBB_FOREVER;
+// An urgent evacuation has at least so much time from now. A time that the caller gave still holds.
+static int64_t extended(const pause_record *p, int64_t deadline, int64_t urgent_ns) {
+  if (!precise_of(p->owner->heap)->evacuation.is_urgent) return deadline;
+  int64_t wanted = deadline_after(os_now(), urgent_ns);
+  return time_min(wanted > deadline ? wanted : deadline, p->ends_by ? p->ends_by : EBB_FOREVER);
+}
+
+int64_t evacuation_young_deadline(const pause_record *p) {
+  return extended(p, pause_deadline(p),
+                  URGENT_YOUNG_NS << precise_of(p->owner->heap)->evacuation.missed);
 }
 
 void evacuation_choose(pause_record *p) {
@@ -47,7 +52,9 @@ void evacuation_choose(pause_record *p) {
   bool is_wanted = is_idle ? !(h->world.has_forked && os_has_children()) : is_needed;
   // A program that has no room is waiting for blocks, and not for the cells that it has.
   size_t expected = is_idle || h->full.cause == CAUSE_FULL_HEAP ? 0 : headroom(&h->pacer);
-  int64_t deadline = choice_deadline(p, now);
+  precise_of(h)->evacuation.is_urgent = pacer_is_outgrowing_evacuation(&h->pacer, now);
+  // The pause goal has time for a few thousand pages, and a large heap may need more in each cycle.
+  int64_t deadline = extended(p, pause_deadline(p), EBB_FOREVER);
   h->pacer.footprint_at_choice = now.footprint;
   if (h->space.may_move && is_wanted) choose_from_lists(&h->space, expected, deadline);
 }
@@ -113,7 +120,9 @@ bool evacuate_some(pause_record *p) {
   ebb_heap *h = p->owner->heap;
   space *s = &h->space;
   mover m = mover_new(p);
-  int64_t deadline = packing_deadline(p);
+  // However long the young cycle took, most of an urgent pause is to go on moving.
+  int64_t deadline =
+      extended(p, packing_deadline(p), 2 * (os_now() - p->stopped - p->verifying_ns));
   evacuation *evacuating = &precise_of(h)->evacuation;
   uint32_t first = evacuating->done;
   while (evacuating->done < s->sparse_count && (evacuating->done == first || os_now() < deadline)) {
@@ -139,15 +148,18 @@ bool evacuate_some(pause_record *p) {
 
 void evacuation_finish(ebb_heap *h) {
   space *s = &h->space;
-  const evacuation *evacuating = &precise_of(h)->evacuation;
+  evacuation *evacuating = &precise_of(h)->evacuation;
   bool has_given_up = evacuating->missed >= FAILED_EVACUATIONS_MOST;
   for (uint32_t i = 0; i < s->sparse_count; i++) {
     stack_clear(&s->pool, &s->sparse[i].slots);
     if (s->sparse[i].page == NO_PAGE) continue;
-    // No pause had time for it, and the next cycle's would do no better.
-    if (has_given_up && i >= evacuating->done) h->pacer.stubborn += s->sparse[i].free_bytes;
+    // Not even the longest pause had time for it, and the next cycle's would do no better.
+    if (has_given_up && evacuating->is_urgent && i >= evacuating->done)
+      h->pacer.stubborn += s->sparse[i].free_bytes;
     page_file(s, s->sparse[i].page, true);
   }
+  if (s->sparse_count) pacer_finish_evacuation(&h->pacer, has_given_up);
+  *evacuating = (evacuation){0};
   s->sparse_count = 0;
   s->sparse_free_bytes = 0;
 }

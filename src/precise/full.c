@@ -29,7 +29,6 @@ void full_start(pause_record *p, pause_cause cause, sparse_choice choose) {
   size_t finalizers = h->entries.of_kind[ENTRY_FINALIZER];
   snapshot_take(p, CYCLE_FULL, cause);
   full_note_start(p, cause, precise->young.taken);
-  precise->evacuation = (evacuation){0};
   precise->external.from_snapshot = PEEK(precise->external.bytes);
   POKE(precise->is_time_for_full, false);
   POKE(precise->is_packed, false);
@@ -165,7 +164,7 @@ static void try_evacuating(pause_record *p) {
   if (!evacuating->missed ||
       (evacuating->missed < FAILED_EVACUATIONS_MOST && has_room_to_go_on(h))) {
     young_start(p, p->cause);
-    bool is_whole = young_advance(p, pause_deadline(p));
+    bool is_whole = young_advance(p, evacuation_young_deadline(p));
     evacuating->missed = is_whole ? 0 : evacuating->missed + 1;
     if (!is_whole || (!evacuate_some(p) && has_room_to_go_on(h))) return;
   }

@@ -172,6 +172,7 @@ typedef struct {
 // evacuate.c
 typedef struct {
   bool is_needed;   // Free cells had taken the heap past its goal at the full snapshot.
+  bool is_urgent;   // They had taken it so far past that the pause goal gives way.
   uint32_t done;    // Sparse pages dealt with so far.
   uint32_t missed;  // Pauses in a row whose young cycle took too long.
 } evacuation;

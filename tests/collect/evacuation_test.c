@@ -1,6 +1,7 @@
 // Moving old objects: sparse pages a few at a time, and the whole heap by compaction.
 #include "policy/headroom.h"
 #include "precise/collect.h"
+#include "support/by_hand.h"
 #include "support/support.h"
 
 enum { COUNT = 20000, STRIDE = 16, KEPT = COUNT / STRIDE };
@@ -120,17 +121,28 @@ TEST_WITH("pause=1ms", a_page_with_too_many_incoming_slots_is_passed_over) {
   for (size_t i = 0; i < count; i++) require(slots[i] == popular);
 }
 
-// Or they would call for one full cycle after another.
-TEST(pages_that_no_pause_has_time_for_count_as_passed_over) {
+static void miss_every_pause(ebb_thread *t, bool is_urgent) {
   node **nodes = new_sparse_pages(t);
   EBB_ROOTS(t, nodes);
   ebb_collect(t, EBB_FULL);
   ebb_run_to(t, EBB_EVACUATING);
   precise_of(ebb_heap_of(t))->evacuation.missed = FAILED_EVACUATIONS_MOST;
+  precise_of(ebb_heap_of(t))->evacuation.is_urgent = is_urgent;
   ebb_run_to(t, EBB_IDLE);
   assert_int_equal(stats_of(t).evacuated_pages, 0);
-  assert_true(ebb_heap_of(t)->pacer.stubborn > COUNT / 2 * sizeof(node));
   assert_true(has_numbered_nodes(nodes, KEPT));
+}
+
+// Or they would call for one full cycle after another.
+TEST(pages_that_no_pause_has_time_for_wait_until_they_are_urgent) {
+  miss_every_pause(t, false);
+  assert_true(ebb_heap_of(t)->pacer.evacuation.rest > 0);
+  assert_int_equal(ebb_heap_of(t)->pacer.stubborn, 0);
+}
+
+TEST(if_they_were_urgent_they_count_as_passed_over) {
+  miss_every_pause(t, true);
+  assert_true(ebb_heap_of(t)->pacer.stubborn > COUNT / 2 * sizeof(node));
 }
 
 TEST_WITH("pause=1ms", evacuation_ends_early_once_the_heap_is_past_its_bound) {
@@ -178,8 +190,8 @@ TEST_WITH("gc_threads=0", the_pause_that_ends_evacuation_starts_no_cycle) {
   assert_int_equal(h->full.started, cycle + 1);
 }
 
-// By a pause whose goal leaves it no time.
-static size_t pages_chosen_in_an_outgrown_heap(ebb_thread *t, int64_t ends_by) {
+// Its pause goal leaves no time for anything. Returns what is live.
+static void **start_cycle_in_outgrown_heap(ebb_thread *t, int64_t ends_by) {
   enum { LONG_BYTES = 1000 };
   ebb_heap *h = ebb_heap_of(t);
   void **kept = new_byte_arrays(t, 96 * MIB / LONG_BYTES, LONG_BYTES);
@@ -194,15 +206,63 @@ static size_t pages_chosen_in_an_outgrown_heap(ebb_thread *t, int64_t ends_by) {
   p.ends_by = ends_by;
   collect_in_pause(&p, INTENT_FULL);
   pause_end(&p);
-  return h->space.sparse_count;
+  return kept;
 }
 
 TEST_WITH("gc_threads=0", a_heap_that_outgrows_evacuation_has_more_chosen_than_a_pause_allows) {
-  assert_true(pages_chosen_in_an_outgrown_heap(t, 0) > PAGES_CHOSEN_PER_CHECK);
+  start_cycle_in_outgrown_heap(t, 0);
+  assert_true(ebb_heap_of(t)->space.sparse_count > PAGES_CHOSEN_PER_CHECK);
 }
 
 TEST_WITH("gc_threads=0", but_no_more_than_a_step_has_been_given_time_for) {
-  assert_in_range(pages_chosen_in_an_outgrown_heap(t, os_now()), 1, PAGES_CHOSEN_PER_CHECK);
+  start_cycle_in_outgrown_heap(t, os_now());
+  assert_in_range(ebb_heap_of(t)->space.sparse_count, 1, PAGES_CHOSEN_PER_CHECK);
+}
+
+TEST_WITH("gc_threads=0", its_pages_are_emptied_though_no_young_cycle_fits_the_goal) {
+  ebb_heap *h = ebb_heap_of(t);
+  void **kept = start_cycle_in_outgrown_heap(t, 0);
+  node *survivors = NULL;
+  EBB_ROOTS(t, kept, survivors);
+  ebb_suspend_collection(h);
+  size_t chosen = h->space.sparse_count, pauses = 0;
+  while (h->space.phase != PHASE_IDLE) {
+    if (h->space.phase == PHASE_EVACUATING && h->space.young_phase == YOUNG_IDLE) {
+      survivors = new_list(t, COUNT / 4);
+      pauses++;
+    }
+    assert_true(cycle_drive(thread_of(t), CAUSE_REQUEST, INTENT_ADVANCE, EBB_FOREVER));
+  }
+  assert_true(stats_of(t).evacuated_pages > chosen / 4);
+  assert_true(stats_of(t).evacuated_pages > 2 * pauses);
+  assert_true(is_whole_list(survivors, COUNT / 4));
+}
+
+// Or each young cycle would leave the next as much to do.
+TEST_WITH("gc_threads=0 pause=1ms", a_thread_marks_more_while_urgent_evacuation_misses_its_pauses) {
+  ebb_heap *h = ebb_heap_of(t);
+  void *ballast = new_bytes(t, 256 * MIB);  // So that the heap stays within its bound.
+  node *survivors = NULL;
+  EBB_ROOTS(t, ballast, survivors);
+  ebb_collect(t, EBB_FULL);
+  uint64_t most = 0;
+  // Time without a core counts as marking.
+  for (int tries = 0; tries < 8 && most <= 8; tries++) {
+    ebb_suspend_collection(h);
+    survivors = new_list(t, MIB);
+    ebb_resume_collection(h);
+    begin_young_cycle(t);
+    h->pacer.cycles[CYCLE_YOUNG].runway = 1;
+    precise_of(h)->evacuation = (evacuation){.is_urgent = true, .missed = 4};
+    while (h->space.young_phase == YOUNG_MARKING) {
+      uint64_t before = stats_of(t).pacing_slices;
+      new_bytes(t, KIB);
+      most = size_max(most, stats_of(t).pacing_slices - before);
+    }
+    survivors = NULL;
+    ebb_collect(t, EBB_FULL);
+  }
+  assert_true(most > 8);
 }
 
 // Or the program would take new blocks in their place.
