@@ -86,14 +86,8 @@ pacer pacer_new(size_t limit, unsigned markers, size_t percent) {
 
 // ---- When
 
-// Past this, free cells are worth pauses that are longer than the goal.
-static size_t excess_most(const pacer *p) {
-  return size_min(headroom_most(p), size_less(p->limit, p->goal) / 2);
-}
-
 // Free cells of sizes that are no longer asked for have taken it so far past its goal.
 static bool has_holes_past_goal(const pacer *p, heap_usage now, size_t excess) {
-  if (p->evacuation.rest) excess = excess_most(p);
   return now.footprint > p->goal + excess + p->stubborn &&
          now.footprint - now.occupied > p->goal / FRAGMENTED_PARTS + p->stubborn;
 }
@@ -104,16 +98,20 @@ bool pacer_is_fragmented(const pacer *p, heap_usage now) {
                              size_min(p->goal / EXCESS_PARTS, size_less(p->limit, p->goal) / 4));
 }
 
-// Evacuation within the pause goal has not stopped its growth, or has had no time at all.
-bool pacer_is_outgrowing_evacuation(const pacer *p, heap_usage now) {
-  return has_holes_past_goal(p, now, excess_most(p)) &&
-         (now.footprint > p->footprint_at_choice || p->evacuation.failures);
+// They have taken it far past, and evacuation within the pause goal has not stopped its growth.
+bool pacer_evacuation_is_urgent(const pacer *p, heap_usage now) {
+  size_t excess = size_min(headroom_most(p), size_less(p->limit, p->goal) / 2);
+  return has_holes_past_goal(p, now, excess) && now.footprint > p->footprint_at_choice;
+}
+
+bool pacer_may_evacuate(const pacer *p, heap_usage now) {
+  return !p->evacuation.rest || pacer_evacuation_is_urgent(p, now);
 }
 
 // A little excess is no reason for a cycle of its own: a nursery's holes come to that. And if
 // moving is no help, that must not keep it collecting all the time.
 static bool wants_evacuation(const pacer *p, heap_usage now) {
-  return has_holes_past_goal(p, now, p->goal / FRAGMENTED_PARTS) &&
+  return has_holes_past_goal(p, now, p->goal / FRAGMENTED_PARTS) && pacer_may_evacuate(p, now) &&
          p->allocated + now.taken > headroom(p) / 3;
 }
 

@@ -135,11 +135,11 @@ typedef struct {
   size_t promoted;             // and what has grown old since.
   size_t allocated;            // Since then, in all.
   size_t stubborn;             // Free cells of pages that evacuation has had to pass over.
-  size_t footprint_at_choice;  // When pages were last chosen for it.
-  back_off evacuation;  // It rests after pauses have had no time for it, unless it is urgent.
-  double survival;      // The share of what it allocates that the program keeps.
-  double rate;          // Bytes that it allocates in a nanosecond of its own.
-  heap_usage swept;     // When the last cycle ended.
+  size_t footprint_at_choice;  // At the last full snapshot, or SIZE_MAX if it was not fragmented.
+  back_off evacuation;         // Of those that no pause had time for. It counts full cycles.
+  double survival;             // The share of what it allocates that the program keeps.
+  double rate;                 // Bytes that it allocates in a nanosecond of its own.
+  heap_usage swept;            // When the last cycle ended.
   size_t taken_ever;
   int64_t program_ns_ever;
   cycle_history cycles[CYCLE_KINDS];
@@ -191,8 +191,9 @@ INTERNAL void pacer_finish(pacer *p, cycle_kind kind, cycle_report report);
 // Asked before pacer_finish.
 INTERNAL bool pacer_is_crawling(const pacer *p, cycle_report full, size_t limit);
 INTERNAL bool pacer_is_fragmented(const pacer *p, heap_usage now);
+INTERNAL bool pacer_may_evacuate(const pacer *p, heap_usage now);
 INTERNAL void pacer_finish_evacuation(pacer *p, bool had_no_time);
-INTERNAL bool pacer_is_outgrowing_evacuation(const pacer *p, heap_usage now);
+INTERNAL bool pacer_evacuation_is_urgent(const pacer *p, heap_usage now);
 INTERNAL bool pacer_may_move_all(const pacer *p, heap_usage now);  // In a compaction.
 INTERNAL bool pacer_is_short(const pacer *p, heap_usage now);  // Every free cell is worth having.
 INTERNAL size_t pacer_memory_worth_keeping(const pacer *p, heap_usage now);
@@ -207,6 +208,12 @@ static inline bool work_lags(double done, double all, size_t used, size_t runway
 // smoothly, down to a few MiB a second.
 static inline size_t slices_per_payment(double overshoot) {
   return 1 + (size_t)(overshoot < 1 ? 31 * overshoot * overshoot : 31);
+}
+
+// Young cycles have to shrink until one fits in a pause of evacuation. Halfway to giving up, the
+// program pays as much as it can.
+static inline double evacuation_overshoot(uint32_t missed_pauses) {
+  return 2.0 * missed_pauses / FAILED_EVACUATIONS_MOST;
 }
 
 // ---- stopped.c

@@ -82,8 +82,7 @@ static inline bool weak_map_is_oversized(size_t places, size_t live) {
 #define PACE_BYTES (32 * KIB)
 #define DRIVER_STEP_NS MILLISECOND  // For a thread that has nothing to do but finish the cycle.
 #define EVACUATION_PAUSE_MOST_NS MILLISECOND  // Even with no goal, since it can wait.
-// For the young cycle in a pause of an urgent evacuation. It doubles each time that it is too
-// little.
+// For the young cycle in a pause of an urgent evacuation. It doubles after each miss.
 #define URGENT_YOUNG_NS MILLISECOND
 // The program gets to run, but leaves so little to a young cycle that it fits in the next pause.
 #define TAKEN_BETWEEN_EVACUATIONS (2 * PACE_BYTES)

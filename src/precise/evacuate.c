@@ -49,13 +49,15 @@ void evacuation_choose(pause_record *p) {
   precise_of(h)->evacuation.is_needed = is_needed;
   bool is_idle = h->full.cause == CAUSE_IDLE;
   // To pack pages that its workers share would only add a second copy.
-  bool is_wanted = is_idle ? !(h->world.has_forked && os_has_children()) : is_needed;
+  bool is_wanted = is_idle ? !(h->world.has_forked && os_has_children())
+                           : is_needed && pacer_may_evacuate(&h->pacer, now);
   // A program that has no room is waiting for blocks, and not for the cells that it has.
   size_t expected = is_idle || h->full.cause == CAUSE_FULL_HEAP ? 0 : headroom(&h->pacer);
-  precise_of(h)->evacuation.is_urgent = pacer_is_outgrowing_evacuation(&h->pacer, now);
+  precise_of(h)->evacuation.is_urgent = pacer_evacuation_is_urgent(&h->pacer, now);
   // The pause goal has time for a few thousand pages, and a large heap may need more in each cycle.
   int64_t deadline = extended(p, pause_deadline(p), EBB_FOREVER);
-  h->pacer.footprint_at_choice = now.footprint;
+  // Growth before it was fragmented is no sign that evacuation is too slow.
+  h->pacer.footprint_at_choice = is_needed ? now.footprint : SIZE_MAX;
   if (h->space.may_move && is_wanted) choose_from_lists(&h->space, expected, deadline);
 }
 

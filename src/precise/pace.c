@@ -86,14 +86,14 @@ static double memory_overshoot(const ebb_heap *h) {
   return pacer_overshoot(&h->pacer, heap_usage_now(h)) + external_overshoot_of(h);
 }
 
-// The pause goal gives way only to what is still growing, a whole headroom past its bound.
+// The pause goal gives way only to what is still growing, a whole headroom past its bound, and to
+// an urgent evacuation.
 static size_t slices_owed(const ebb_heap *h, cycle_kind kind) {
   double duties = h->space.young_phase ? duty_overshoot_of(h) : 0;
   const evacuation *evacuating = &precise_of(h)->evacuation;
-  // Young cycles have to shrink until one fits in a pause.
-  double misses = (double)evacuating->missed / FAILED_EVACUATIONS_MOST;
-  size_t slices = slices_per_payment(memory_overshoot(h) + duties + 2 * misses);
-  if (duties + external_overshoot_of(h) >= 1 || (misses && evacuating->is_urgent) ||
+  double misses = evacuation_overshoot(evacuating->missed);
+  size_t slices = slices_per_payment(memory_overshoot(h) + duties + misses);
+  if (duties + external_overshoot_of(h) >= 1 || (evacuating->missed && evacuating->is_urgent) ||
       pacer_is_running_away(&h->pacer, heap_usage_now(h)))
     return slices;
   slices = size_max(slices, pacer_slices_to_end_in_time(&h->pacer, kind, heap_usage_now(h),

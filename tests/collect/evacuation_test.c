@@ -190,15 +190,32 @@ TEST_WITH("gc_threads=0", the_pause_that_ends_evacuation_starts_no_cycle) {
   assert_int_equal(h->full.started, cycle + 1);
 }
 
-// Its pause goal leaves no time for anything. Returns what is live.
-static void **start_cycle_in_outgrown_heap(ebb_thread *t, int64_t ends_by) {
+// Free cells are most of it, as the pacer has just learnt. Returns what is live.
+static void **new_heap_after_mass_death(ebb_thread *t) {
   enum { LONG_BYTES = 1000 };
-  ebb_heap *h = ebb_heap_of(t);
   void **kept = new_byte_arrays(t, 96 * MIB / LONG_BYTES, LONG_BYTES);
   EBB_ROOTS(t, kept);
   ebb_collect(t, EBB_FULL);
   keep_every(t, kept, STRIDE);
   ebb_collect(t, EBB_FULL);
+  return kept;
+}
+
+TEST_WITH("gc_threads=0", a_heap_that_has_only_just_become_fragmented_keeps_the_pause_goal) {
+  void **kept = new_heap_after_mass_death(t), *more = NULL;
+  EBB_ROOTS(t, kept, more);
+  ebb_suspend_collection(ebb_heap_of(t));
+  more = new_bytes(t, 8 * MIB);
+  assert_true(cycle_drive(thread_of(t), CAUSE_REQUEST, INTENT_FULL, EBB_FOREVER));
+  assert_true(precise_of(ebb_heap_of(t))->evacuation.is_needed);
+  assert_false(precise_of(ebb_heap_of(t))->evacuation.is_urgent);
+}
+
+// Its pause goal leaves no time for anything.
+static void **start_cycle_in_outgrown_heap(ebb_thread *t, int64_t ends_by) {
+  ebb_heap *h = ebb_heap_of(t);
+  void **kept = new_heap_after_mass_death(t);
+  EBB_ROOTS(t, kept);
   h->pause_goal = 1;
   h->pacer.footprint_at_choice = 0;
   pause_record p;
@@ -236,6 +253,16 @@ TEST_WITH("gc_threads=0", its_pages_are_emptied_though_no_young_cycle_fits_the_g
   assert_true(stats_of(t).evacuated_pages > chosen / 4);
   assert_true(stats_of(t).evacuated_pages > 2 * pauses);
   assert_true(is_whole_list(survivors, COUNT / 4));
+}
+
+TEST_WITH("gc_threads=0", each_miss_gives_the_next_young_cycle_twice_the_time) {
+  start_cycle_in_outgrown_heap(t, 0);
+  precise_of(ebb_heap_of(t))->evacuation.missed = 6;
+  pause_record p;
+  assert_true(pause_begin(&p, thread_of(t), CAUSE_REQUEST));
+  int64_t allowed = evacuation_young_deadline(&p) - p.start;
+  pause_end(&p);
+  assert_true(allowed >= 64 * URGENT_YOUNG_NS);
 }
 
 // Or each young cycle would leave the next as much to do.

@@ -411,31 +411,31 @@ TEST_WITHOUT_HEAP(only_a_growing_heap_a_headroom_past_its_goal_outgrows_evacuati
   pacer p = pacer_new(ROOMY, 1, 0);
   pacer_finish(&p, CYCLE_FULL, (cycle_report){.survived = 1024 * MIB});
   heap_usage now = {.footprint = p.goal + p.live / 8, .occupied = p.live};
-  assert_false(pacer_is_outgrowing_evacuation(&p, now));
+  assert_false(pacer_evacuation_is_urgent(&p, now));
   now.footprint = 2 * p.live;
-  assert_true(pacer_is_outgrowing_evacuation(&p, now));
+  assert_true(pacer_evacuation_is_urgent(&p, now));
   p.footprint_at_choice = now.footprint;
-  assert_false(pacer_is_outgrowing_evacuation(&p, now));
+  assert_false(pacer_evacuation_is_urgent(&p, now));
 }
 
 TEST_WITHOUT_HEAP(evacuation_that_had_no_time_rests_unless_it_is_urgent) {
   pacer p = pacer_new(ROOMY, 1, 0);
   cycle_report full = {.survived = 1024 * MIB};
   pacer_finish(&p, CYCLE_FULL, full);
-  heap_usage mild = {.footprint = p.goal + p.live / 8, .occupied = p.live};
-  heap_usage severe = {.footprint = p.footprint_at_choice = 2 * p.live, .occupied = p.live};
+  heap_usage now = {.footprint = 2 * p.live, .occupied = p.live, .taken = (p.goal - p.live) / 2};
   pacer_finish_evacuation(&p, true);
-  assert_false(pacer_is_fragmented(&p, mild));
-  assert_true(pacer_is_fragmented(&p, severe) && pacer_is_outgrowing_evacuation(&p, severe));
+  assert_int_equal(pacer_cycle_due(&p, now, CYCLE_NONE), CYCLE_FULL);
+  p.footprint_at_choice = now.footprint;
+  assert_int_not_equal(pacer_cycle_due(&p, now, CYCLE_NONE), CYCLE_FULL);
   for (int i = 0; i < 2; i++) pacer_finish(&p, CYCLE_FULL, full);
-  assert_true(pacer_is_fragmented(&p, mild));
+  assert_int_equal(pacer_cycle_due(&p, now, CYCLE_NONE), CYCLE_FULL);
 }
 
 TEST_WITHOUT_HEAP(near_the_limit_it_is_urgent_while_there_is_still_room) {
   pacer p = pacer_new(1200 * MIB, 1, 0);
   pacer_finish(&p, CYCLE_FULL, (cycle_report){.survived = 1024 * MIB});
   heap_usage now = {.footprint = p.limit - MIB, .occupied = p.live};
-  assert_true(pacer_is_outgrowing_evacuation(&p, now));
+  assert_true(pacer_evacuation_is_urgent(&p, now));
 }
 
 TEST_WITHOUT_HEAP(a_cycle_is_due_before_blocks_run_out_unless_free_cells_serve_instead) {
