@@ -268,7 +268,7 @@ TEST_WITH("gc_threads=0", each_miss_gives_the_next_young_cycle_twice_the_time) {
 // Or each young cycle would leave the next as much to do.
 TEST_WITH("gc_threads=0 pause=1ms", a_thread_marks_more_while_urgent_evacuation_misses_its_pauses) {
   ebb_heap *h = ebb_heap_of(t);
-  void *ballast = new_bytes(t, 256 * MIB);  // So that the heap stays within its bound.
+  void *ballast = new_bytes(t, 128 * MIB);  // So that the heap stays within its bound.
   node *survivors = NULL;
   EBB_ROOTS(t, ballast, survivors);
   ebb_collect(t, EBB_FULL);
